@@ -1,0 +1,41 @@
+"""ALFF (Zang et al. 2007) and fALFF (Zou et al. 2008), scaled as DPABI scales them."""
+
+import numpy as np
+from scipy import fft, linalg
+
+from bidsapp.measures.denoising import band_bins, padded_length
+
+FALFF_CEILING_HZ = 0.25  # keeps fast and slow repetition times comparable
+_VOXELS_AT_ONCE = 2048
+
+
+def low_frequency_amplitude(
+    series: np.ndarray,
+    tr: float,
+    band: tuple[float, float] = (0.01, 0.08),
+    retained: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """ALFF and fALFF of series that were not band-passed.
+
+    `series` is (voxels, retained volumes); `retained` marks those volumes within the whole run. Censored
+    volumes count as zero after detrending, and the amplitude is rescaled for their number. Cutting or
+    interpolating them would change the spectrum with the amount of motion.
+    """
+    if retained is None:
+        retained = np.ones(series.shape[1], dtype=bool)
+    n_volumes, times = len(retained), np.flatnonzero(retained)
+    line = linalg.orth(np.column_stack([np.ones(len(times)), times])).astype(np.result_type(series, "f4"))
+    in_band = band_bins(n_volumes, tr, band)
+    whole = slice(1, band_bins(n_volumes, tr, (0, FALFF_CEILING_HZ)).stop)
+
+    alff, falff = np.full((2, len(series)), np.nan)
+    varying = np.flatnonzero(np.ptp(series, axis=1) > 0)
+    for start in range(0, len(varying), _VOXELS_AT_ONCE):
+        voxels = varying[start : start + _VOXELS_AT_ONCE]
+        centred = series[voxels] - series[voxels].mean(axis=1, keepdims=True)
+        padded = np.zeros((len(voxels), padded_length(n_volumes)), dtype=line.dtype)
+        padded[:, times] = centred - centred @ line @ line.T
+        amplitude = np.abs(fft.rfft(padded))
+        alff[voxels] = amplitude[:, in_band].mean(axis=1) * 2 / np.sqrt(n_volumes * len(times))
+        falff[voxels] = amplitude[:, in_band].sum(axis=1) / amplitude[:, whole].sum(axis=1)
+    return alff, falff

@@ -1,0 +1,42 @@
+"""Connectomes of one person. Region series are (volumes, regions); a region without data is NaN."""
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.covariance import ledoit_wolf
+
+LEAST_SHARE_OF_LONGEST = 0.7
+
+
+def usable_regions(series: np.ndarray) -> np.ndarray:
+    """Regions that have a value in every volume, and not always the same one."""
+    return np.isfinite(series).all(axis=0) & (series != series[:1]).any(axis=0)
+
+
+def correlation(series: np.ndarray) -> np.ndarray:
+    """Pearson's r, unshrunk."""
+    return _among_usable(series, lambda scores: scores.T @ scores / len(scores))
+
+
+def shrunk_covariance(series: np.ndarray) -> np.ndarray:
+    """The Ledoit-Wolf covariance of the standardised series."""
+    return _among_usable(series, lambda scores: ledoit_wolf(scores, assume_centered=True)[0])
+
+
+def common_length(lengths: np.ndarray) -> int:
+    """The length to which the runs of one protocol are cut, so that censoring cannot pass for a diagnosis."""
+    return max(int(lengths.min()), int(np.ceil(LEAST_SHARE_OF_LONGEST * lengths.max())))
+
+
+def matrix_function(matrix: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Apply a function to the eigenvalues of a symmetric matrix."""
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * function(values)) @ vectors.T
+
+
+def _among_usable(series: np.ndarray, estimate: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    usable = usable_regions(series)
+    kept = series[:, usable].astype(float)
+    matrix = np.full((len(usable), len(usable)), np.nan)
+    matrix[np.ix_(usable, usable)] = estimate((kept - kept.mean(axis=0)) / kept.std(axis=0))
+    return matrix

@@ -1,0 +1,64 @@
+"""Voxel-wise correlation maps: degree centrality (Buckner et al. 2009) and seed connectivity."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+# A tile of correlations and its mask stay in the processor's cache.
+TILE = 384
+_LARGEST_R = 1 - 1e-7
+
+
+def unit_rows(series: np.ndarray, *, centre: bool = True) -> np.ndarray:
+    """float32 rows whose inner products are Pearson correlations. A constant row becomes zero."""
+    rows = series - series.mean(axis=1, keepdims=True) if centre else series
+    norms = np.linalg.norm(rows, axis=1, keepdims=True)
+    norms[np.ptp(series, axis=1) == 0] = np.inf
+    return np.ascontiguousarray(rows / norms, dtype=np.float32)
+
+
+def correlation_tiles(rows: np.ndarray) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    """The tiles of one triangle of `rows @ rows.T`. Each overwrites the one before."""
+    buffer = np.empty(TILE * TILE, dtype=np.float32)
+    spans = [slice(start, start + TILE) for start in range(0, len(rows), TILE)]
+    for position, first in enumerate(spans):
+        for second in spans[position:]:
+            left, right = rows[first], rows[second]
+            tile = buffer[: len(left) * len(right)].reshape(len(left), len(right))
+            yield first, second, np.matmul(left, right.T, out=tile)
+
+
+def degree_centrality(
+    series: np.ndarray, threshold: float = 0.25, *, weighted: bool = True, centre: bool = True
+) -> np.ndarray:
+    """Each voxel's sum (or count) of correlations above the threshold with all other voxels.
+
+    Pass `centre=False` for weights of orthonormal zero-mean time courses, such as `Denoiser.compress` gives.
+    A constant voxel gets NaN.
+    """
+    rows = unit_rows(series, centre=centre)
+    degree = np.zeros(len(rows))
+    ones = np.ones(TILE, dtype=np.float32)
+    for first, second, tile in correlation_tiles(rows):
+        if weighted:
+            tile *= tile > threshold
+        else:
+            tile[:] = tile > threshold
+        if first == second:
+            np.fill_diagonal(tile, 0)
+        else:
+            degree[second] += ones[: tile.shape[0]] @ tile
+        degree[first] += tile @ ones[: tile.shape[1]]
+    return np.where(rows.any(axis=1), degree, np.nan)
+
+
+def seed_connectivity(series: np.ndarray, seed_series: np.ndarray) -> np.ndarray:
+    """(seeds, voxels): Fisher z of the correlations with each seed's series. NaN where either is constant."""
+    rows, seeds = unit_rows(series), unit_rows(seed_series)
+    z = fisher_z(seeds @ rows.T)
+    return np.where(np.outer(seeds.any(axis=1), rows.any(axis=1)), z, np.nan)
+
+
+def fisher_z(correlations: np.ndarray) -> np.ndarray:
+    """atanh(r), kept finite where a series meets itself."""
+    return np.arctanh(np.clip(correlations, -_LARGEST_R, _LARGEST_R))

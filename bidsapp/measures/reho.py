@@ -1,0 +1,43 @@
+"""Regional homogeneity (Zang et al. 2004)."""
+
+import numpy as np
+from scipy import sparse, stats
+
+from bidsapp.measures.neighbours import neighbour_table
+
+_VOXELS_AT_ONCE = 1024
+
+
+def regional_homogeneity(series: np.ndarray, mask: np.ndarray, neighbourhood: int = 27) -> np.ndarray:
+    """Kendall's W of each voxel and its in-mask neighbours (7, 19 or 27 voxels in all).
+
+    `series` is (voxels of the 3-D mask, volumes). As in DPABI, tied values share their mean rank and W is
+    not corrected for them. A constant voxel gets NaN.
+    """
+    n_voxels, n_volumes = series.shape
+    chunks = [slice(start, start + _VOXELS_AT_ONCE) for start in range(0, n_voxels, _VOXELS_AT_ONCE)]
+    ranks = np.empty(series.shape, dtype=np.float32)
+    for chunk in chunks:
+        ranks[chunk] = _ranks(series[chunk]) - (n_volumes + 1) / 2
+
+    table = neighbour_table(mask, neighbourhood - 1)
+    present = table >= 0
+    judges = present.sum(axis=1)
+    adjacency = sparse.csr_array(
+        (np.ones(judges.sum(), dtype=np.float32), table[present], np.append(0, judges.cumsum())),
+        shape=(n_voxels, n_voxels),
+    )
+    spread = np.concatenate([np.square(adjacency[chunk] @ ranks).sum(axis=1) for chunk in chunks])
+    concordance = 12 * spread / (judges**2 * (float(n_volumes) ** 3 - n_volumes))
+    return np.where(ranks.any(axis=1), concordance, np.nan)
+
+
+def _ranks(series: np.ndarray) -> np.ndarray:
+    ranks = np.empty(series.shape, dtype=np.float32)
+    np.put_along_axis(ranks, series.argsort(axis=1), np.arange(1, series.shape[1] + 1, dtype="f4"), axis=1)
+    # Ties are rare in filtered data, and handling them everywhere is several times slower.
+    ordered = np.sort(series, axis=1)
+    tied = (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)
+    if tied.any():
+        ranks[tied] = stats.rankdata(series[tied], axis=1)
+    return ranks
