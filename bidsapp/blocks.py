@@ -38,21 +38,29 @@ class Voxels(_Shared):
 
 @dataclass(frozen=True, eq=False)
 class Edges(_Shared):
-    """One column per pair of regions, in the order of `numpy.tril_indices`.
+    """One column per pair of regions, in the order of `pairs`.
 
-    `centres` (regions, 3) are in mm, where the atlas is known.
+    A directed edge runs from the pair's first region to its second. `centres` (regions, 3) are in mm,
+    where the atlas is known.
     """
 
     regions: tuple[str, ...]
     centres: np.ndarray | None = None
+    directed: bool = False
 
     @property
     def n_columns(self) -> int:
-        return len(self.regions) * (len(self.regions) - 1) // 2
+        return len(self.pairs[0])
 
     @property
-    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.tril_indices(len(self.regions), k=-1)
+    def names(self) -> tuple[str, ...]:
+        link = " > " if self.directed else " - "
+        return tuple(self.regions[i] + link + self.regions[j] for i, j in zip(*self.pairs, strict=True))
+
+    @property
+    def pairs(self) -> tuple[np.ndarray, ...]:
+        size = len(self.regions)
+        return np.nonzero(~np.eye(size, dtype=bool) if self.directed else np.tri(size, k=-1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +74,23 @@ class Variables(_Shared):
         return len(self.names)
 
 
+_TITLES = {
+    "reho": "ReHo", "alff": "ALFF", "falff": "fALFF", "dc": "Degree centrality", "seedfc": "Seed connectivity",
+    "correlation": "Correlation", "tangent": "Tangent connectome", "corrtf": "CorrTF", "corrtf_welch": "Welch CorrTF",
+    "thickness": "Cortical thickness", "area": "Cortical area", "volume": "Cortical volume",
+    "folding": "Folding index", "curvature": "Mean curvature", "subcortical": "Subcortical volumes",
+    "csf": "CSF", "apoe": "APOE e4", "mmse": "MMSE",
+    "head_size": "head size", "mean_fd": "motion", "retained_volumes": "retained volumes",
+}  # fmt: skip
+
+
+def block_title(name: str) -> str:
+    """What reports call a block."""
+    return f"Seed {name.removeprefix('seedfc_')}" if name.startswith("seedfc_") else _TITLES.get(name, name)
+
+
 Geometry = Voxels | Edges | Variables
+COVARIATES = "covariates"  # the family of age, sex, site and the like
 
 
 @dataclass(frozen=True)

@@ -1,41 +1,127 @@
-"""Runs independent tasks on the allowed cores, each with one BLAS thread."""
+"""Runs independent tasks, each with one BLAS thread, on the allowed cores or on a Dask cluster."""
 
+import logging
+import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from typing import TypeVar
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from bidsapp.errors import InputError
 from bidsapp.progress import track
+from bidsapp.settings import Resources
 
-Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+log = logging.getLogger(__name__)
 
-def worker_count(n_cpus: int | None) -> int:
-    return n_cpus or joblib.cpu_count()
+PROCESS_MB = 400  # a Python process with our libraries
+# What Slurm, PBS, Grid Engine and LSF say that the job was given.
+_ALLOCATED_CPUS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC")
+_CONNECT_SECONDS = 20
+_WAIT_FOR_WORKERS_SECONDS = 3600
+
+
+def allowed_cpus(resources: Resources) -> int:
+    """joblib's count follows CPU affinity and container quotas; a scheduler may enforce neither."""
+    stated = [int(value) for name in _ALLOCATED_CPUS if (value := os.environ.get(name, "")).isdigit()]
+    return resources.n_cpus or max(1, min([joblib.cpu_count(), *stated[:1]]))
+
+
+def allowed_mb(resources: Resources) -> int | None:
+    if resources.mem_mb:
+        return resources.mem_mb
+    if per_cpu := int(os.environ.get("SLURM_MEM_PER_CPU", 0)):
+        return per_cpu * allowed_cpus(Resources())
+    return int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or None
+
+
+def worker_count(resources: Resources, task_mb: float = 0) -> int:
+    """As many as the cores allow and, at `task_mb` each, the memory."""
+    if resources.dask_scheduler:
+        return max(1, sum(_client(resources.dask_scheduler).nthreads().values()))
+    cpus, budget = allowed_cpus(resources), allowed_mb(resources)
+    return max(1, min(cpus, int((budget - PROCESS_MB) // (PROCESS_MB + task_mb)))) if budget else cpus
 
 
 def run_tasks(
-    function: Callable[[Task], Result], tasks: Sequence[Task], n_cpus: int | None, description: str
+    function: Callable[..., Result],
+    tasks: Sequence[Any],
+    resources: Resources,
+    description: str,
+    *,
+    matrix: np.ndarray | None = None,
+    task_mb: float = 0,
 ) -> Iterator[Result]:
-    """Yield `function(task)` in the order of the tasks, showing progress."""
+    """Yield `function(task)` in the order of the tasks, showing progress.
+
+    With `matrix` the call is `function(task, matrix)`. Local workers map its file; a cluster's get it once.
+    """
     if not tasks:
         return iter(())
-    workers = worker_count(n_cpus) if len(tasks) > 1 else 1
-    results = joblib.Parallel(n_jobs=workers, return_as="generator")(
-        joblib.delayed(_on_one_thread)(function, task) for task in tasks
-    )
+    shared = () if matrix is None else (matrix,)
+    if resources.dask_scheduler:
+        results = _on_cluster(_client(resources.dask_scheduler), function, tasks, matrix)
+    else:
+        if (budget := allowed_mb(resources)) and budget < PROCESS_MB + task_mb:
+            log.warning("%s may need %d MB, more than the %d MB allowed", description, PROCESS_MB + task_mb, budget)
+        workers = worker_count(resources, task_mb) if len(tasks) > 1 else 1
+        with joblib.parallel_config("loky", inner_max_num_threads=1):
+            parallel = joblib.Parallel(n_jobs=workers, return_as="generator", max_nbytes=None)
+            results = parallel(joblib.delayed(_on_one_thread)(function, task, *shared) for task in tasks)
     return track(results, len(tasks), description)
 
 
-def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
-    # Also without workers: threads change the order of sums, and so the last digits.
-    with _thread_pools().limit(limits=1):
-        return function(task)
+def _on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+    # Threads change the order of sums, and so the last digits. The limit stays: a Dask worker's tasks overlap.
+    _thread_pools().limit(limits=1)
+    return function(*arguments)
 
 
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
+
+
+@cache
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            '--dask-scheduler needs Dask. Install alzlearn with its extra: pip install ".[dask]".'
+        ) from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        if not client.nthreads():
+            log.info("Waiting for a worker to join %s", address)
+            client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler with workers answers at {address} ({error}).") from error
+    return client
+
+
+_uploaded: dict[tuple[Any, int], tuple[np.ndarray, Any]] = {}
+
+
+def _on_cluster(
+    client: Any, function: Callable[..., Result], tasks: Sequence[Any], matrix: np.ndarray | None
+) -> Iterator[Result]:
+    shared = []
+    if matrix is not None:
+        if (client, id(matrix)) not in _uploaded:
+            # As a task, which the scheduler can run again; scattered data dies with its workers.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                future = client.submit(np.asarray, np.asarray(matrix), pure=False)
+            _uploaded.clear()
+            _uploaded[client, id(matrix)] = matrix, future
+        shared = [_uploaded[client, id(matrix)][1]]
+    calls = (partial(_on_one_thread, function, task) for task in tasks)
+    futures = [client.submit(call, *shared, pure=False, priority=-place) for place, call in enumerate(calls)]
+    while futures:
+        yield futures.pop(0).result()

@@ -1,15 +1,20 @@
 """Everything that a user can set, as frozen values. Each setting is defined here and nowhere else."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 MAP_BLOCKS = ("reho", "alff", "falff", "dc", "seedfc")
-CONNECTOME_BLOCKS = ("correlation", "tangent")
+CONNECTOME_BLOCKS = ("correlation", "tangent", "corrtf", "corrtf_welch")
 CORTICAL_BLOCKS = ("thickness", "area", "volume", "folding", "curvature")
 MORPHOMETRY_BLOCKS = (*CORTICAL_BLOCKS, "subcortical")
 IMAGING_BLOCKS = (*MAP_BLOCKS, *CONNECTOME_BLOCKS, *MORPHOMETRY_BLOCKS)
+SURFACE = "surface"  # vertex-wise morphometry, for statistics
+MEASURES = (*IMAGING_BLOCKS, SURFACE)
+CLINICAL_BLOCKS = ("csf", "apoe", "mmse")
 
+RECIPES = ("auto", "nguyen2019", "khatri2020", "lama2017", "mousa2022", "teipel2017")
 DEFAULT_ATLAS = "AAL"
 DEFAULT_SEEDS = (
     "Cingulum_Post_L",
@@ -23,6 +28,7 @@ DEFAULT_SEEDS = (
 ConfoundSet = Literal[
     "motion", "motion_derivatives", "motion_derivatives2", "friston24", "wm_csf", "global", "acompcor"
 ]
+Covariate = Literal["age", "sex", "education", "site", "head_size", "mean_fd", "retained_volumes", "coverage"]
 Scheme = Literal["kfold", "loo", "holdout", "site"]
 Sessions = Literal["first", "all"]
 
@@ -58,21 +64,33 @@ DENOISING_PRESETS = {
 }
 
 
+@dataclass(frozen=True)
+class Resources:
+    """None means what the job was allocated."""
+
+    n_cpus: int | None = None
+    mem_mb: int | None = None
+    dask_scheduler: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What both levels share. An empty selection means everything."""
+    """What both levels share."""
 
     bids_dir: Path
     output_dir: Path
-    participants: tuple[str, ...] = ()  # labels, without "sub-"
-    sessions: tuple[str, ...] = ()  # labels, without "ses-"
-    task: str | None = None
-    space: str | None = None
-    n_cpus: int | None = None
+    resources: Resources = Resources()
+    dry_run: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class ParticipantSettings(Settings):
+    """An empty selection means everything."""
+
+    participants: tuple[str, ...] = ()  # labels, without "sub-"
+    sessions: tuple[str, ...] = ()  # labels, without "ses-"
+    task: str | None = None
+    space: str | None = None
     fmriprep_dir: Path | None = None
     freesurfer_dir: Path | None = None
     timeseries_dir: Path | None = None
@@ -81,26 +99,16 @@ class ParticipantSettings(Settings):
     atlas: str | None = None
     seed_regions: tuple[str, ...] = DEFAULT_SEEDS
     voxel_size: float = 3.0
-    measures: tuple[str, ...] = IMAGING_BLOCKS
+    measures: tuple[str, ...] = MEASURES
 
 
 @dataclass(frozen=True, kw_only=True)
 class GroupSettings(Settings):
-    """None leaves the choice to the recipe, or to the data."""
+    """`overrides` holds the options that replace parts of the recipe, under the recipe's own keys."""
 
     recipe: str = "auto"
     name: str | None = None
-    clinical: tuple[Path, ...] = ()
-    label_column: str | None = None
-    contrasts: tuple[str, ...] = ()
-    include: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
-    visits: Sessions | None = None
-    denoise: str | None = None
-    cv: Scheme | None = None
-    folds: int | None = None
-    repeats: int | None = None
-    permutations: int | None = None
-    seed: int | None = None
-    test_comparisons: bool | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    apply_model: Path | None = None
+    ids_are_new: bool = False
     work_dir: Path | None = None

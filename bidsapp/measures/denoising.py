@@ -44,9 +44,7 @@ class Denoiser:
     degrees_of_freedom: float
 
     @classmethod
-    def design(
-        cls, confounds: np.ndarray, retained: np.ndarray, tr: float, band: tuple[float, float]
-    ) -> "Denoiser":
+    def design(cls, confounds: np.ndarray, retained: np.ndarray, tr: float, band: tuple[float, float]) -> "Denoiser":
         """`confounds` is (volumes, regressors) and `retained` a boolean per volume."""
         times = np.flatnonzero(retained)
         regressors = _unit_columns(confounds[retained])

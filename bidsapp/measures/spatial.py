@@ -38,9 +38,7 @@ def linear_resampler(
     )
     total = matrix.sum(axis=1)
     inside = total >= 0.5
-    return (sparse.diags_array(1 / total[inside]) @ matrix[inside]).astype("f4"), narrowed(
-        target_mask, inside
-    )
+    return (sparse.diags_array(1 / total[inside]) @ matrix[inside]).astype("f4"), narrowed(target_mask, inside)
 
 
 def narrowed(mask: np.ndarray, keep: np.ndarray) -> np.ndarray:

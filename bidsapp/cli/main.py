@@ -1,0 +1,45 @@
+"""The `alzlearn` command."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from bidsapp.cli.arguments import parse_settings
+from bidsapp.cli.session import DONE, SOME_FAILED, exit_status, log, log_file, writable_caches
+from bidsapp.errors import listing
+from bidsapp.settings import GroupSettings, ParticipantSettings
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return exit_status(lambda: run(parse_settings(argv)))
+
+
+def run(settings: ParticipantSettings | GroupSettings) -> int:
+    with writable_caches(settings.output_dir):
+        if isinstance(settings, ParticipantSettings):
+            return _participant_level(settings)
+        return _group_level(settings)
+
+
+def _participant_level(settings: ParticipantSettings) -> int:
+    from bidsapp.participant import find_participants, list_participants, process_participants
+
+    study, participants = find_participants(settings)
+    if settings.dry_run:
+        list_participants(study, participants, settings)
+        return DONE
+    with log_file(settings.output_dir, "participant"):
+        if failed := process_participants(study, participants, settings):
+            log.error("%d of %d participants failed: %s", len(failed), len(participants), listing(failed))
+    return SOME_FAILED if failed else DONE
+
+
+def _group_level(settings: GroupSettings) -> int:
+    from bidsapp.application import apply_model
+    from bidsapp.derivatives.dataset import require_features
+    from bidsapp.group import run_group_level
+
+    require_features(settings.output_dir)
+    with nullcontext() if settings.dry_run else log_file(settings.output_dir, "group"):
+        if report := (apply_model if settings.apply_model else run_group_level)(settings):
+            print(f"Report: {report}")
+    return DONE

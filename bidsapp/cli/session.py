@@ -1,0 +1,88 @@
+"""What surrounds a run: the log, the libraries' threads and caches, and errors as messages."""
+
+import logging
+import os
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bidsapp import __version__
+from bidsapp.errors import InputError
+
+log = logging.getLogger("bidsapp")
+
+DONE, SOME_FAILED, NOT_STARTED, INTERRUPTED = 0, 1, 2, 130
+_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+class _Terminal(logging.Handler):
+    """Looks up stderr at each line, so that a progress bar can keep its place below the log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        print(f"{time.strftime('%H:%M:%S')} {level}{record.getMessage()}", file=sys.stderr, flush=True)
+
+
+def exit_status(run: Callable[[], int]) -> int:
+    """Runs a command with its log on stderr. What a user can mend is a message, not a traceback."""
+    # Workers are the only parallelism, so --n-cpus holds. The libraries read these when they are imported.
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+    log.setLevel(logging.INFO)
+    with _attached(_Terminal()):
+        try:
+            return run()
+        except InputError as error:
+            log.error("%s", error)
+        except OSError as error:
+            log.error(
+                "%s. Check the disk's free space and the folder's permissions; the same command then goes on.",
+                error,
+            )
+        except KeyboardInterrupt:
+            log.error("Interrupted. The same command goes on from here.")
+            return INTERRUPTED
+    return NOT_STARTED
+
+
+@contextmanager
+def log_file(output_dir: Path, level: str) -> Iterator[None]:
+    """Each run has a file of its own, so jobs can share an output folder."""
+    (output_dir / "logs").mkdir(parents=True, exist_ok=True)
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}_{level}_{os.urandom(3).hex()}.log"
+    handler = logging.FileHandler(output_dir / "logs" / name, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    assert handler.stream
+    handler.stream.write(f"alzlearn {__version__}: {shlex.join(sys.argv)}\n")
+    with _attached(handler):
+        try:
+            yield
+        except InputError as error:
+            handler.stream.write(f"Stopped: {error}\n")
+            raise
+
+
+@contextmanager
+def writable_caches(output_dir: Path) -> Iterator[None]:
+    """A container may have no writable home, or no writable folder at all but the output."""
+    if os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111 - Path.home() raises for an unknown user ID
+        yield
+        return
+    places = [place for place in (os.environ.get("TMPDIR", "/tmp"), "/dev/shm") if os.access(place, os.W_OK)]
+    with tempfile.TemporaryDirectory(prefix=".alzlearn-", dir=places[0] if places else output_dir) as folder:
+        for name in ("MPLCONFIGDIR", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "TMPDIR"):
+            os.environ.setdefault(name, folder)
+        yield
+
+
+@contextmanager
+def _attached(handler: logging.Handler) -> Iterator[None]:
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        handler.close()

@@ -1,0 +1,1 @@
+"""Who is in, their labels and covariates, and their feature blocks."""

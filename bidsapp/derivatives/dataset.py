@@ -1,0 +1,76 @@
+"""The files at the root of the output folder."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bidsapp import __version__
+from bidsapp.derivatives.files import write_json, write_text
+from bidsapp.errors import InputError
+
+GENERATOR = "alzlearn"
+SIMULATOR = "alzlearn-demo"
+# The validator knows none of these yet.
+_IGNORED = (
+    *("*.html", "figures", "group", "logs", "*_boldmap.*", "*_carpet.*", "*_coverage.*", "*_morph.*"),
+    *("*_motion.*", "*_record.json", "*_relmat.*", "*_timeseries.*", "*_space-fsaverage5_*"),
+)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON ({error}). Mend it or fetch it again.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} should hold a JSON object, in braces.")
+    return content
+
+
+def description_of(root: Path) -> dict[str, Any]:
+    path = root / "dataset_description.json"
+    return read_json(path) if path.is_file() else {}
+
+
+def generator_of(root: Path) -> str:
+    """The name of the tool that wrote a dataset, in lower case; empty where it is not stated."""
+    description = description_of(root)
+    tools = description.get("GeneratedBy") or [description.get("PipelineDescription", {})]
+    first = tools[0] if isinstance(tools, list) else tools
+    return str(first.get("Name", "") if isinstance(first, dict) else first).lower()
+
+
+def check_output_folder(root: Path, inputs: list[Path]) -> None:
+    """Refuse a folder in which our files would replace or mingle with another dataset's."""
+    is_input = any(root.resolve() == folder.resolve() for folder in inputs)
+    if is_input or (description_of(root) and generator_of(root) != GENERATOR):
+        raise InputError(
+            f"{root} holds another dataset, and inputs are only ever read. "
+            "Give a new output folder, such as derivatives/alzlearn."
+        )
+
+
+def require_features(root: Path) -> None:
+    if generator_of(root) != GENERATOR or not participant_labels(root):
+        raise InputError(f"{root} holds no participants' features. Run the participant level first.")
+
+
+def write_description(root: Path, links: Mapping[str, Path]) -> None:
+    """`links` names the source datasets, for the BIDS URIs in the sidecars."""
+    earlier = description_of(root).get("DatasetLinks", {})
+    uris = earlier | {name: folder.resolve().as_uri() for name, folder in links.items()}
+    description = {
+        "Name": "alzlearn features and analyses",
+        "BIDSVersion": "1.11.1",
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": GENERATOR, "Version": __version__}],
+        "SourceDatasets": [{"URL": uri} for uri in uris.values()],
+        "DatasetLinks": uris,
+    }
+    write_json(root / "dataset_description.json", description)
+    write_text(root / ".bidsignore", "\n".join(_IGNORED) + "\n")
+
+
+def participant_labels(root: Path) -> list[str]:
+    return sorted(path.name.removeprefix("sub-") for path in root.glob("sub-*/"))

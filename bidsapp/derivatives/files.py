@@ -1,0 +1,129 @@
+"""Atomic writes: a file either has its whole new content, or is as it was."""
+
+import csv
+import json
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+from bidsapp.derivatives import FORMAT_VERSION
+from bidsapp.derivatives.names import sidecar_of
+
+MISSING = "n/a"
+PARTIAL_PREFIX = ".partial-"
+# Spreadsheets run cells that begin so as formulas. A leading apostrophe keeps them text.
+_FORMULA = re.compile(r"^(?='*[=+\-@\t\r])")
+_ESCAPED = re.compile(r"^'(?='*[=+\-@\t\r])")
+_NAME_COLUMNS = (
+    *("participant_id", "session_id", "contrast", "model", "label", "truth", "predicted", "class", "site"),
+    *("block", "feature", "region", "level", "reference", "variant", "summary"),
+)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that becomes `path` if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}{''.join(path.suffixes)}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_sidecar(data_path: Path, metadata: Mapping[str, Any]) -> None:
+    write_json(sidecar_of(data_path), {**metadata, "FormatVersion": FORMAT_VERSION})
+
+
+def write_table(path: Path, table: pd.DataFrame, metadata: Mapping[str, Any]) -> None:
+    # float32 prints as few digits as identify it, which is all that it knows.
+    text = _edit_text(table, _FORMULA, "'").to_csv(sep="\t", index=False, na_rep=MISSING, lineterminator="\n")
+    write_sidecar(path, metadata)
+    write_text(path, text)
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(
+        path,
+        sep="\t",
+        na_values=[MISSING],
+        keep_default_na=False,
+        skip_blank_lines=False,
+        float_precision="round_trip",
+        dtype=dict.fromkeys(_NAME_COLUMNS, str),
+    )
+    return _edit_text(table, _ESCAPED, "")
+
+
+def read_header(path: Path) -> list[str]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [_ESCAPED.sub("", name) for name in next(csv.reader(file, delimiter="\t"))]
+
+
+def write_image(path: Path, volume: np.ndarray, affine: np.ndarray, metadata: Mapping[str, Any]) -> None:
+    image = nib.Nifti1Image(volume, affine)
+    image.set_sform(affine, "mni")
+    image.set_qform(affine, "mni")
+    image.header.set_xyzt_units("mm")
+    write_sidecar(path, metadata)
+    with replacing(path) as partial:
+        image.to_filename(partial)
+
+
+def read_volume(path: Path) -> np.ndarray:
+    return np.asarray(nib.load(path).dataobj)
+
+
+def write_surface(
+    path: Path,
+    values: np.ndarray,
+    hemisphere: str,
+    metadata: Mapping[str, Any],
+    labels: list[str] | None = None,
+) -> None:
+    """One value per vertex; with `labels`, each is a position in that list, or -1."""
+    structure = {"AnatomicalStructurePrimary": "CortexLeft" if hemisphere == "lh" else "CortexRight"}
+    image = nib.GiftiImage(meta=nib.gifti.GiftiMetaData(structure))
+    dtype, intent = ("int32", "label") if labels else ("float32", "shape")
+    image.add_gifti_data_array(nib.gifti.GiftiDataArray(values.astype(dtype), intent))
+    for key, name in enumerate(labels or []):
+        image.labeltable.labels.append(nib.gifti.GiftiLabel(key))
+        image.labeltable.labels[-1].label = name
+    write_sidecar(path, metadata)
+    with replacing(path) as partial:
+        image.to_filename(partial)
+
+
+def read_surface(path: Path) -> np.ndarray:
+    """Values, or for a label file the name of each vertex's region."""
+    image = nib.load(path)
+    values, names = image.darrays[0].data, image.labeltable.get_labels_as_dict()
+    return np.array([names.get(key, "unknown") for key in values.tolist()]) if names else values
+
+
+def _edit_text(table: pd.DataFrame, pattern: re.Pattern, replacement: str) -> pd.DataFrame:
+    def edit(cell: object) -> object:
+        return pattern.sub(replacement, cell) if isinstance(cell, str) else cell
+
+    edited = table.rename(columns=edit)
+    for name, dtype in edited.dtypes.items():
+        if dtype.kind == "O":
+            edited[name] = edited[name].map(edit)
+    return edited

@@ -1,0 +1,1 @@
+"""From one scan's inputs to its written features."""

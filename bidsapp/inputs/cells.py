@@ -1,0 +1,88 @@
+"""Numbers and dates as people write them. What could be read in two ways is refused."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+from dateutil import parser
+
+MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", "none", ".", "-"})
+
+# Assays report values beyond their range as ">1700", and BIDS caps ages as "89+". The bound is kept.
+_BOUND = re.compile(r"^[<>≤≥]=?\s*|(?<=\d)\+$")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_MAY_GROUP_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_YEAR_FIRST = re.compile(r"\d{4}")
+
+
+class BadCell(ValueError):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+def is_bound(text: str) -> bool:
+    return bool(_BOUND.search(text))
+
+
+def has_decimal_comma(text: str) -> bool:
+    return _proves_decimal_mark(text, ",")
+
+
+def numbers(column: pd.Series, table_has_decimal_commas: Callable[[], bool]) -> pd.Series:
+    """Floats from a column of text that is indexed by line."""
+    texts = {line: _BOUND.sub("", text).replace("\N{MINUS SIGN}", "-") for line, text in column.dropna().items()}
+    proven = {mark for mark in ".," if any(_proves_decimal_mark(text, mark) for text in texts.values())}
+    values = pd.Series(np.nan, index=column.index)
+    for line, text in texts.items():
+        if not _NUMBER.fullmatch(text):
+            raise BadCell(line, f"'{text}' is not a number. Write digits and a decimal point, or n/a.")
+        if _MAY_GROUP_THOUSANDS.fullmatch(text):
+            marks = proven or {"," if table_has_decimal_commas() else "."}
+            if marks != {text[-4]}:
+                whole, decimal = text[:-4] + text[-3:], text.replace(",", ".")
+                raise BadCell(
+                    line,
+                    f"'{text}' could mean {whole} or {decimal}. "
+                    "Save the table with decimal points and no thousands separators.",
+                )
+    values[list(texts)] = [float(text.replace(",", ".")) for text in texts.values()]
+    return values
+
+
+def dates(column: pd.Series) -> pd.Series:
+    """Days since 1970 from a column of text. One date such as 25/03/2020 settles the order for all."""
+    texts = column.dropna().drop_duplicates()
+    readings = {text: _readings(line, text) for line, text in texts.items()}
+    proven = {next(iter(by_order)) for by_order in readings.values() if len(by_order) == 1}
+    days = {}
+    for line, text in texts.items():
+        possible = set(readings[text].values())
+        if len(possible) > 1 and len(proven) != 1:
+            raise BadCell(line, f"'{text}' could have the day or the month first. Write dates as YYYY-MM-DD.")
+        date = possible.pop() if len(possible) == 1 else readings[text][next(iter(proven))]
+        days[text] = (date.date() - datetime(1970, 1, 1).date()).days
+    return column.map(days).astype(float)
+
+
+def _proves_decimal_mark(text: str, mark: str) -> bool:
+    return mark in text and bool(_NUMBER.fullmatch(text)) and not _MAY_GROUP_THOUSANDS.fullmatch(text)
+
+
+def _readings(line: int, text: str) -> dict[bool, datetime]:
+    """The date under each order (day first or not) that the text allows."""
+    try:
+        # A part that the text leaves out shows as a difference between the two defaults.
+        first, second = (parser.parse(text, default=datetime(2000 + i, 1 + i, 1 + i)) for i in (0, 1))
+        swapped = parser.parse(text, dayfirst=True)
+    except (ValueError, OverflowError):
+        first = second = None
+    if first is None or first != second or (text.isdigit() and len(text) != 8):
+        raise BadCell(line, f"'{text}' is not a date. Write dates as YYYY-MM-DD.")
+    numeric = re.match(r"(\d{1,2})[./-](\d{1,2})[./-]\d", text)
+    if _YEAR_FIRST.match(text) or not numeric:
+        return {True: first, False: first}
+    day_first, month_first = int(numeric[2]) <= 12, int(numeric[1]) <= 12
+    return ({True: swapped} if day_first else {}) | ({False: first} if month_first else {})

@@ -1,0 +1,98 @@
+"""One participant's BOLD runs in an fMRIPrep output folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
+
+from bidsapp.derivatives.dataset import read_json
+from bidsapp.derivatives.names import Entities, entities_of, sidecar_of, stem, without
+from bidsapp.errors import InputError, listing
+from bidsapp.inputs.choosing import PREFERRED_SPACES, choose_files
+from bidsapp.inputs.sources import is_listed, require_file
+from bidsapp.settings import ParticipantSettings
+
+MAX_REPETITION_TIME = 20  # s
+
+
+@dataclass(frozen=True)
+class BoldRun:
+    image: Path
+
+    @property
+    def entities(self) -> Entities:
+        return without(entities_of(self.image), "desc")
+
+    @property
+    def sidecar(self) -> Path:
+        return sidecar_of(self.image)
+
+    @property
+    def mask(self) -> Path:
+        return self._first(self.entities, "desc-brain_mask.nii.gz", "desc-brain_mask.nii")
+
+    @property
+    def confounds(self) -> Path:
+        native = without(self.entities, "space", "res", "cohort")
+        return self._first(native, "desc-confounds_timeseries.tsv", "desc-confounds_regressors.tsv")
+
+    @property
+    def sources(self) -> list[Path]:
+        return [self.image, self.sidecar, self.mask, self.confounds]
+
+    def repetition_time(self) -> float:
+        """From the sidecar: fMRIPrep's image headers have held 0, 1 and milliseconds."""
+        require_file(self.sidecar, 'Write it with the run\'s repetition time, as {"RepetitionTime": 2.0}.')
+        return checked_repetition_time(read_json(self.sidecar).get("RepetitionTime"), self.sidecar)
+
+    def _first(self, entities: Entities, *endings: str) -> Path:
+        # Before 20.2 a multi-echo run's confounds kept the name of its first echo.
+        stems = (stem(entities), f"{stem(entities)}_echo-1")
+        candidates = [self.image.with_name(f"{start}_{ending}") for start in stems for ending in endings]
+        return next(filter(is_listed, candidates), candidates[0])
+
+
+def checked_repetition_time(value: Any, sidecar: Path) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= MAX_REPETITION_TIME:
+        raise InputError(f"{sidecar} gives RepetitionTime as {value!r}. Write it as a number of seconds.")
+    return float(value)
+
+
+def read_bids_filter(path: Path | None) -> dict[str, Any]:
+    """The query under "bold" in a filter file of fMRIPrep's kind."""
+    if path is None:
+        return {}
+    query = read_json(require_file(path)).get("bold")
+    if not isinstance(query, dict):
+        raise InputError(f'{path} has no "bold" entry. Write one such as {{"bold": {{"acquisition": "mb4"}}}}.')
+    return {key: Query.ANY if value == "*" else Query.NONE if value is None else value for key, value in query.items()}
+
+
+def find_runs(root: Path, participant: str, settings: ParticipantSettings) -> list[BoldRun]:
+    folder = root / f"sub-{participant}"
+    if not folder.is_dir():
+        return []
+    # Indexing this folder alone, without metadata, costs the same in a study of any size.
+    indexer = BIDSLayoutIndexer(validate=False, index_metadata=False)
+    layout = BIDSLayout(folder, validate=False, config=["bids", "derivatives"], indexer=indexer)
+    preprocessed = {"suffix": "bold", "desc": "preproc", "extension": [".nii", ".nii.gz"]}
+    if not layout.get(**preprocessed) and any(folder.glob("**/func/sub-*")):
+        raise InputError(
+            f"{folder} has no preprocessed BOLD images (desc-preproc_bold). "
+            f"Run fMRIPrep 1.2 or later with --level full --output-spaces {PREFERRED_SPACES[0]}."
+        )
+    query = read_bids_filter(settings.bids_filter_file)
+    try:
+        found = [Path(file.path) for file in layout.get(**query | preprocessed)]
+    except ValueError as error:
+        raise InputError(
+            f"{settings.bids_filter_file} cannot be applied; its entities are {listing(query)}. {error}"
+        ) from error
+    # Echoes arrive combined; files that keep an echo, and phase images, are extras.
+    magnitudes = [
+        folder / path.relative_to(layout.root)
+        for path in found
+        if "echo" not in entities_of(path) and entities_of(path).get("part", "mag") == "mag"
+    ]
+    return [BoldRun(path) for path in choose_files(magnitudes, settings)]

@@ -1,0 +1,72 @@
+"""NIfTI files, with their size checked before anything is allocated."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.openers import ImageOpener
+from nibabel.spatialimages import HeaderDataError
+from scipy import sparse
+
+from bidsapp.errors import InputError
+from bidsapp.inputs.sources import require_file
+
+MAX_VOXELS = 512**3
+MAX_VOLUMES = 5000
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the errors of a damaged image into a message."""
+    try:
+        yield
+    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+        raise InputError(f"{path} is damaged or cut short ({error}). Copy or make it again.") from error
+
+
+def open_image(path: Path, dimensions: int) -> nib.Nifti1Image:
+    """The image with its data still on disk."""
+    with reading(require_file(path)):
+        image = nib.load(path)
+    shape = tuple(int(size) for size in image.shape)
+    if len(shape) < dimensions or math.prod(shape[dimensions:]) != 1:
+        raise InputError(f"{path} has the shape {shape}, where a {dimensions}-D image is needed.")
+    if math.prod(shape[:3]) > MAX_VOXELS or math.prod(shape[3:]) > MAX_VOLUMES or min(shape) < 1:
+        raise InputError(
+            f"{path} claims the shape {shape}; the limits are {MAX_VOXELS:,} voxels and {MAX_VOLUMES} "
+            "volumes. Check its header."
+        )
+    if not np.isfinite(image.affine).all() or np.linalg.det(image.affine) == 0:
+        raise InputError(f"{path} has no usable voxel-to-world affine. Check its header.")
+    return image
+
+
+def load_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """A 3-D image's values, as float32, and its affine."""
+    image = open_image(path, 3)
+    with reading(path):
+        return image.get_fdata(dtype=np.float32).reshape(image.shape[:3]), image.affine
+
+
+def load_resampled_run(path: Path, resampler: sparse.csr_array) -> np.ndarray:
+    """(volumes, target voxels), read one volume at a time so that the source is never held whole."""
+    data = open_image(path, 4).dataobj
+    needed = np.unique(resampler.indices)
+    compact = resampler[:, needed]
+    run = np.empty((data.shape[3], resampler.shape[0]), dtype=np.float32)
+    volume = np.empty(resampler.shape[1], dtype=data.dtype)
+    with reading(path), ImageOpener(str(path)) as stream:
+        stream.seek(data.offset)
+        for resampled in run:
+            if stream.readinto(volume.view(np.uint8)) != volume.nbytes:
+                raise EOFError("it ends before its last volume")
+            resampled[:] = compact @ volume.take(needed).astype(np.float32, copy=False)
+        stream.read(1)  # gzip verifies its checksum only at the end
+    run *= data.slope
+    run += data.inter
+    return run

@@ -1,0 +1,186 @@
+"""Tables as people save them: TSV, CSV with commas or semicolons, and xlsx. Every cell stays text."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bidsapp.errors import InputError, listing
+from bidsapp.inputs import cells
+from bidsapp.inputs.sources import require_file
+
+MAX_BYTES = 200_000_000
+MAX_TITLE_ROWS = 20
+
+Row = tuple[int, list[str]]  # line number, cells
+
+
+def column_key(name: str) -> str:
+    """A column's name without the case, spacing and punctuation in which spellings differ."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`frame` is indexed by line number, and holds None where a value is missing."""
+
+    path: Path
+    frame: pd.DataFrame
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.frame.columns)
+
+    def find(self, *names: str) -> str | None:
+        """The column that has the first of these names, however it is spelt."""
+        for name in names:
+            if name in self.frame.columns:
+                return name
+            if matches := self._columns_by_key.get(column_key(name)):
+                if len(matches) > 1:
+                    raise InputError(f"{self.path}: {listing(matches)} could each be '{name}'. Rename one.")
+                return matches[0]
+        return None
+
+    def numbers(self, column: str) -> pd.Series:
+        """The column as floats, with NaN where it is missing."""
+        text = self.frame[column]
+        try:
+            return cells.numbers(text, lambda: self._has_decimal_commas)
+        except cells.BadCell as bad:
+            raise self.error(bad.line, column, str(bad)) from None
+
+    def matrix(self, columns: Iterable[str]) -> np.ndarray:
+        """(rows, columns) of floats."""
+        names = list(columns)
+        text = self.frame[names].to_numpy()
+        if not self._has_decimal_commas:
+            try:
+                values = text.astype(float)
+                if not np.isinf(values).any():
+                    return values
+            except ValueError:
+                pass  # the slower reading below finds the cell, or knows its spelling
+        return np.column_stack([self.numbers(name) for name in names])
+
+    def dates(self, column: str) -> pd.Series:
+        """The column as days since 1970, with NaN where it is missing."""
+        try:
+            return cells.dates(self.frame[column])
+        except cells.BadCell as bad:
+            raise self.error(bad.line, column, str(bad)) from None
+
+    def error(self, line: int, column: str, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {line}, column {column}: {problem}")
+
+    @cached_property
+    def _columns_by_key(self) -> dict[str, list[str]]:
+        grouped: dict[str, list[str]] = {}
+        for name in self.columns:
+            grouped.setdefault(column_key(name), []).append(name)
+        return grouped
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        return any(cells.has_decimal_comma(cell) for cell in self.frame.to_numpy().flat if cell and "," in cell)
+
+
+def read_table(
+    path: Path,
+    is_header: Callable[[list[str]], bool],
+    expected: str,
+    *,
+    delimiters: str = "\t;,",
+    complete_rows: bool = False,
+) -> Table:
+    """Read the rows below the first row that `is_header` accepts; `expected` describes that row.
+
+    With `complete_rows`, as for tables that programs write, a short row is an error.
+    """
+    require_file(path)
+    is_workbook = path.suffix.lower() == ".xlsx"
+    if (size := _unpacked_size(path) if is_workbook else path.stat().st_size) > MAX_BYTES:
+        raise InputError(
+            f"{path} holds {size / 1e6:.0f} MB, over the limit of {MAX_BYTES / 1e6:.0f} MB for a table. "
+            "Keep only the rows and columns that are needed."
+        )
+    found = []
+    try:
+        for rows in _sheets(path) if is_workbook else _splittings(path, delimiters):
+            header = next((row for _, row in islice(rows, MAX_TITLE_ROWS) if is_header(row)), None)
+            if header:
+                found.append((header, rows))
+        if not found:
+            raise InputError(f"{path} has no header row with {expected}.")
+        if is_workbook and len(found) > 1:
+            raise InputError(f"{path} has a table on several sheets. Save each as a file of its own.")
+        header, rows = max(found, key=lambda candidate: len(candidate[0]))
+        return Table(path, _frame(path, header, rows, complete_rows))
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read as a table ({error}). Check its quotation marks.") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return require_file(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).') from error
+
+
+def _splittings(path: Path, delimiters: str) -> list[Iterator[Row]]:
+    text = read_text(path)
+
+    def split(delimiter: str) -> Iterator[Row]:
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        for row in reader:
+            if any("\n" in cell and delimiter in cell.partition("\n")[2] for cell in row[-1:]):
+                raise csv.Error(f"a quotation that is never closed reaches line {reader.line_num}")
+            yield reader.line_num, [cell.strip() for cell in row]
+
+    return [split(delimiter) for delimiter in delimiters if delimiter in text or delimiter == delimiters[0]]
+
+
+def _unpacked_size(path: Path) -> int:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path} is not an xlsx workbook. Save it again as xlsx or CSV.") from error
+
+
+def _sheets(path: Path) -> list[Iterator[Row]]:
+    def as_text(cell: object) -> str:
+        return cell.isoformat() if isinstance(cell, datetime) else str(cell).strip()
+
+    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
+    return [enumerate(sheet.map(as_text).to_numpy().tolist(), start=1) for sheet in sheets.values()]
+
+
+def _frame(path: Path, header: list[str], rows: Iterator[Row], complete_rows: bool) -> pd.DataFrame:
+    named = [position for position, name in enumerate(header) if name]
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{path} has more than one column called {listing(repeated)}. Rename or remove one.")
+    width = named[-1] + 1
+    body = {}
+    for line, row in rows:
+        if not any(row) or row == header:
+            continue
+        if any(row[len(header) :]) or (complete_rows and len(row) < width):
+            raise InputError(
+                f"{path}, line {line}: {len(row)} cells under a header of {width}. "
+                "Look for a stray or missing separator, or a file that was cut short."
+            )
+        row += [""] * (width - len(row))
+        body[line] = [None if row[i].casefold() in cells.MISSING else row[i] for i in named]
+    columns = [header[position] for position in named]
+    return pd.DataFrame(list(body.values()), index=list(body), columns=columns, dtype=object)

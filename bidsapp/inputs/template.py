@@ -1,0 +1,40 @@
+"""The one grid on which everyone's maps lie, with its grey-matter mask."""
+
+from functools import cache
+
+import numpy as np
+from nibabel.affines import from_matvec
+from nilearn import datasets
+from scipy import ndimage
+
+from bidsapp.blocks import Voxels
+
+# The bounding box that SPM, FSL and DPABI use for MNI space, in mm: 61 x 73 x 61 voxels at 3 mm.
+_CORNER = (-90, -126, -72)
+_EXTENT = np.array([180, 216, 180])
+_GREY_MATTER_PROBABILITY = 0.2
+
+
+@cache
+def grey_matter(voxel_size: float) -> Voxels:
+    """The voxels that the ICBM 2009a template takes for grey matter."""
+    affine = from_matvec(np.eye(3) * voxel_size, _CORNER)
+    shape = tuple((_EXTENT // voxel_size).astype(int) + 1)
+    template = datasets.load_mni152_gm_template()
+    probability = sample(np.asarray(template.dataobj), template.affine, shape, affine, order=1)
+    return Voxels(probability > _GREY_MATTER_PROBABILITY, affine)
+
+
+@cache
+def anatomy(voxel_size: float) -> np.ndarray:
+    """The template's T1 image on the grid, as a background for figures."""
+    grid, template = grey_matter(voxel_size), datasets.load_mni152_template()
+    return sample(np.asarray(template.dataobj), template.affine, grid.mask.shape, grid.affine, order=1)
+
+
+def sample(
+    volume: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], target_affine: np.ndarray, order: int
+) -> np.ndarray:
+    """A volume at the centres of another grid's voxels: the nearest value (order 0), or a linear one."""
+    to_source = np.linalg.solve(affine, target_affine)
+    return ndimage.affine_transform(volume, to_source, output_shape=shape, order=order, mode="grid-constant")

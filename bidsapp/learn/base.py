@@ -1,0 +1,168 @@
+"""What our estimators have in common.
+
+Each has scikit-learn's methods, which check their input, on top of two that take `Samples` and class codes
+0 to k - 1: `learn`, and then `apply` or `decide`. Validation calls the latter, so both ways run the same code.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bidsapp.learn.samples import Samples
+
+# By kind and name: (rows, classes), whether the variant's answer is right if the row is of that class, or NaN
+# where the variant says nothing about the class. A step offers them through `predict_variants`.
+Variants = dict[tuple[str, str], np.ndarray]
+
+
+class Step(BaseEstimator, ABC):
+    """`exported` names the attributes that prediction needs: they are all that a saved model holds."""
+
+    exported: ClassVar[tuple[str, ...]] = ()
+    holds_individuals: ClassVar[bool] = False  # whether training rows are among them
+    allows_missing: ClassVar[bool] = False
+
+    @property
+    def uses_labels(self) -> bool:
+        return True
+
+    @abstractmethod
+    def learn(self, samples: Samples, codes: Any) -> None:
+        """Set the fitted attributes. `codes` is None for a step that does not use labels."""
+
+    def notes(self) -> dict[str, float]:
+        """What a report should know about this fit."""
+        return {}
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """`groups` names the person of each row; one person's rows share a weight and a fold."""
+        codes = None
+        if self.uses_labels:
+            X, y = validate_data(self, X, y, ensure_min_samples=2, **self._checks)
+            check_classification_targets(y)
+            self.classes_, codes = np.unique(y, return_inverse=True)
+            if len(self.classes_) < 2:
+                raise ValueError(f"{type(self).__name__} needs two classes, but y has one class.")
+        else:
+            X = validate_data(self, X, **self._checks)
+        check_consistent_length(X, groups)
+        samples = Samples.of(X, groups)
+        self.learn(samples, codes)
+        samples.memo.clear()
+        return self
+
+    def _checked(self, X: Any) -> Samples:
+        check_is_fitted(self)
+        return Samples.of(validate_data(self, X, reset=False, **self._checks))
+
+    @property
+    def _checks(self) -> dict[str, Any]:
+        return {
+            "dtype": [np.float64, np.float32],
+            "ensure_all_finite": "allow-nan" if self.allows_missing else True,
+        }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.uses_labels
+        tags.input_tags.allow_nan = self.allows_missing
+        return tags
+
+
+class Transformer(TransformerMixin, Step):
+    """`keeps_columns` promises that each output column stands for the input column in its place."""
+
+    keeps_columns: ClassVar[bool] = False
+
+    @abstractmethod
+    def apply(self, samples: Samples, transient: bool) -> Samples:
+        """`transient` is for the result: it is true if this fit depended on labels."""
+
+    def transform(self, X: Any) -> np.ndarray:
+        return self.apply(self._checked(X), transient=True).values()
+
+
+class Selector(SelectorMixin, Step):
+    """`learn` sets `kept_`, the positions of the kept columns in rising order."""
+
+    exported = ("kept_",)
+    kept_: np.ndarray
+
+    def apply(self, samples: Samples, transient: bool) -> Samples:
+        return samples.take_columns(self.kept_, transient=transient)
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        mask = np.zeros(self.n_features_in_, dtype=bool)
+        mask[self.kept_] = True
+        return mask
+
+
+class Classifier(ClassifierMixin, Step):
+    """Scores are centred: at zero the classes are equally likely, whatever their shares in training."""
+
+    gives_log_odds: bool = False
+
+    @abstractmethod
+    def decide(self, samples: Samples) -> np.ndarray:
+        """(rows, classes), or for two classes (rows, 1) in favour of the second."""
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        scores = self.decide(self._checked(X))
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        codes = winners(self.decide(self._checked(X)))
+        return self.classes_[codes]
+
+
+class ProbabilisticClassifier(Classifier):
+    """Its scores are log-odds."""
+
+    gives_log_odds = True
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities for a population in which all classes are equally common."""
+        return probabilities(per_class(self.decide(self._checked(X))))
+
+
+class LinearScores:
+    """For classifiers with `coef_` (scores, features) and `intercept_` (scores,)."""
+
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
+    def decide(self, samples: Samples) -> np.ndarray:
+        return samples.times(self.coef_.T) + self.intercept_
+
+
+def memberships(codes: np.ndarray) -> np.ndarray:
+    """One boolean per score: is the row in that score's class? Adds a last axis to `codes`."""
+    n_classes = codes.max() + 1
+    return codes[..., None] == (np.arange(n_classes) if n_classes > 2 else 1)
+
+
+def per_class(scores: np.ndarray) -> np.ndarray:
+    """Scores with one column per class, also for two classes."""
+    return np.concatenate([-scores, scores], axis=-1) if scores.shape[-1] == 1 else scores
+
+
+def winners(scores: np.ndarray) -> np.ndarray:
+    return (scores[..., 0] > 0).astype(int) if scores.shape[-1] == 1 else scores.argmax(axis=-1)
+
+
+def credit_for(answers: np.ndarray, n_classes: int) -> np.ndarray:
+    """Predicted class codes, in the form that `Variants` holds."""
+    return (answers[:, None] == np.arange(n_classes)).astype(np.float32)
+
+
+def probabilities(log_odds: np.ndarray) -> np.ndarray:
+    """From each class's log-odds against the rest."""
+    return special.softmax(special.log_expit(log_odds), axis=-1)

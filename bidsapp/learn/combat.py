@@ -1,0 +1,95 @@
+"""ComBat (Johnson et al. 2007; Fortin et al. 2018), fitted on training people and applied to others one by one."""
+
+import numpy as np
+
+from bidsapp.learn.base import Transformer
+from bidsapp.learn.preprocessing import column_moments, least_squares, reciprocal, split_covariates
+from bidsapp.learn.samples import Samples
+
+MIN_ROWS_PER_SITE = 3
+
+
+class ComBat(Transformer):
+    """Removes each site's shift and scale, with parametric empirical Bayes.
+
+    X holds the features, then `n_sites` indicator columns, then `n_covariates` whose effects are kept. Only
+    the features are returned. It never sees the labels, as a held-out person's label is not known.
+
+    A row from a site that training did not see, or saw fewer than three times, is returned unchanged: it
+    counts as coming from the average site, to which all others were moved.
+    """
+
+    exported = ("n_sites", "n_covariates", "covariate_mean_", "slopes_", "mean_", "shift_", "gain_")
+    allows_missing = True
+    keeps_columns = True
+    uses_labels = False
+
+    def __init__(self, n_sites: int = 1, n_covariates: int = 0) -> None:
+        self.n_sites = n_sites
+        self.n_covariates = n_covariates
+
+    def learn(self, samples: Samples, codes: None) -> None:
+        features, extra = split_covariates(samples, self.n_sites + self.n_covariates)
+        sites, covariates = extra[:, : self.n_sites] == 1, extra[:, self.n_sites :]
+        seen = np.flatnonzero(sites.sum(axis=0) >= MIN_ROWS_PER_SITE)
+        self.covariate_mean_ = column_moments(covariates)[0]
+        self.slopes_, self.mean_ = (
+            np.zeros((self.n_covariates, features.n_columns)),
+            np.zeros(features.n_columns),
+        )
+        self.shift_, self.gain_ = (
+            np.zeros((self.n_sites, features.n_columns)),
+            np.ones((self.n_sites, features.n_columns)),
+        )
+        if len(seen) < 2:
+            return
+
+        rows = sites[:, seen].any(axis=1)
+        values, sites = features.values()[rows], sites[rows][:, seen]
+        deviations = np.nan_to_num(covariates[rows] - self.covariate_mean_)
+        design = np.column_stack([sites, deviations])
+        fit = least_squares(design, values)
+        known = sites.T.astype(float) @ np.isfinite(values)
+        self.slopes_ = fit[len(seen) :]
+        self.mean_ = (known * fit[: len(seen)]).sum(axis=0) * reciprocal(known.sum(axis=0))
+        spread = column_moments(values - design @ fit)[1] * (column_moments(values)[1] > 0)
+        standard = (values - self.mean_ - deviations @ self.slopes_) * reciprocal(spread)
+        for site, members, counts in zip(seen, sites.T, known, strict=True):
+            usable = (spread > 0) & (counts >= 2)
+            if usable.any():
+                shift, variance = _shrunk(standard[members][:, usable], counts[usable])
+                self.shift_[site, usable], self.gain_[site, usable] = (
+                    shift * spread[usable],
+                    reciprocal(np.sqrt(variance)),
+                )
+
+    def apply(self, samples: Samples, transient: bool) -> Samples:
+        features, extra = split_covariates(samples, self.n_sites + self.n_covariates)
+        values = features.values(samples.matrix.dtype)
+        deviations = np.nan_to_num(extra[:, self.n_sites :] - self.covariate_mean_)
+        for site in range(self.n_sites):
+            rows = extra[:, site] == 1
+            expected = self.mean_ + deviations[rows] @ self.slopes_
+            values[rows] = (values[rows] - expected - self.shift_[site]) * self.gain_[site] + expected
+        return samples.holding(values, transient=transient)
+
+
+def _shrunk(standard: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One site's mean and variance per feature, drawn towards those of its other features."""
+    means, spread = column_moments(standard)
+    squares = spread**2 * counts
+    variances = squares / (counts - 1)
+    if len(means) < 3 or not variances.var():
+        return means, variances
+    prior_mean, prior_variance = means.mean(), means.var(ddof=1)
+    shape = 2 + variances.mean() ** 2 / variances.var(ddof=1)
+    scale = variances.mean() * (shape - 1)
+    for _ in range(200):
+        shift = (prior_variance * counts * means + variances * prior_mean) / (prior_variance * counts + variances)
+        earlier, variances = (
+            variances,
+            (scale + (squares + counts * (means - shift) ** 2) / 2) / (counts / 2 + shape - 1),
+        )
+        if np.allclose(earlier, variances, rtol=1e-8, atol=0):
+            break
+    return shift, variances

@@ -1,0 +1,110 @@
+"""Logistic regression with the elastic-net penalty, as glmnet defines it (Friedman et al. 2010)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bidsapp.learn.folds import Split, inner_splits
+from bidsapp.learn.logistic import Logistic, StandardDesign
+from bidsapp.learn.logistic_solver import elastic_net_steps, fit_logistic
+from bidsapp.learn.samples import Samples
+
+_LEAST_PROBABILITY = 1e-5
+
+
+@dataclass(frozen=True)
+class ElasticNetPath:
+    """One regression problem: `values` is (rows, features), of which the last `n_forced` are unpenalised."""
+
+    values: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    alpha: float = 0.5
+    n_forced: int = 0
+    tol: float = 1e-8
+
+    def lambdas(self, count: int = 100) -> np.ndarray:
+        """Falling geometrically from the least that keeps no penalised feature."""
+        design, shares, factors = (
+            StandardDesign(self.values, self.weights).design,
+            self._shares(),
+            self._factors(),
+        )
+        free, zeros = design[factors == 0], np.zeros(self.n_forced + 1)
+        fitted = special.expit(fit_logistic(free, self.y, self.weights, zeros, zeros)[0] @ free)
+        pull = np.abs(design @ (shares * (self.y - fitted)))[factors > 0].max() / (
+            max(self.alpha, 1e-3) * factors.max()
+        )
+        return max(pull, 1e-12) * np.geomspace(1, 1e-4 if len(self.y) >= self.values.shape[1] else 1e-2, count)
+
+    def coefficients(self, lambdas: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """(lambdas, 1 + features) on the original scale, the intercept first."""
+        standard, factors = StandardDesign(self.values[rows], self.weights[rows]), self._factors()
+        lasso, ridge = self.alpha * factors, (1 - self.alpha) * factors
+        path = elastic_net_steps(standard.design, self.y[rows], self._shares(rows), lasso, ridge, lambdas, self.tol)
+        return standard.on_original_scale(path)
+
+    def deviance(self, lambdas: np.ndarray, splits: Iterable[Split]) -> np.ndarray:
+        """The mean held-out deviance at each lambda."""
+        total, weight = np.zeros(len(lambdas)), 0.0
+        for train, test in splits:
+            path = self.coefficients(lambdas, train)
+            margins = (path[:, :1] + path[:, 1:] @ self.values[test].T) * (2 * self.y[test] - 1)
+            right = special.expit(margins).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+            total -= 2 * np.log(right) @ self.weights[test]
+            weight += self.weights[test].sum()
+        return total / weight
+
+    def _shares(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return self.weights[rows] / self.weights[rows].sum()
+
+    def _factors(self) -> np.ndarray:
+        """Per column of the design. glmnet rescales the features' factors to a mean of 1."""
+        n_features = self.values.shape[1]
+        n_penalised = n_features - self.n_forced
+        return np.concatenate([[0], np.full(n_penalised, n_features / n_penalised), np.zeros(self.n_forced)])
+
+
+class LogisticElasticNet(Logistic):
+    """Lambda is the mean, over repeats of inner cross-validation, of the value with the least deviance.
+
+    Parameters
+    ----------
+    alpha : the L1 share of the penalty.
+    n_forced : how many columns at the end are unpenalised.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.5,
+        n_lambdas: int = 100,
+        n_folds: int = 10,
+        n_repeats: int = 1,
+        n_forced: int = 0,
+        tol: float = 1e-8,
+        random_state: int = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.n_lambdas = n_lambdas
+        self.n_folds = n_folds
+        self.n_repeats = n_repeats
+        self.n_forced = n_forced
+        self.tol = tol
+        self.random_state = random_state
+
+    def notes(self) -> dict[str, float]:
+        return {"lambda": float(np.mean(self.lambda_))}
+
+    def _fit_each(self, samples: Samples, targets: np.ndarray) -> list[np.ndarray]:
+        self.lambda_, fits = [], []
+        for y in targets:
+            path = ElasticNetPath(samples.values(), y, samples.weights, self.alpha, self.n_forced, self.tol)
+            lambdas = path.lambdas(self.n_lambdas)
+            seeds = ([self.random_state, repeat] for repeat in range(self.n_repeats))
+            repeats = (inner_splits(samples.people, y.astype(int), self.n_folds, seed) for seed in seeds)
+            chosen = np.mean([lambdas[path.deviance(lambdas, splits).argmin()] for splits in repeats])
+            self.lambda_.append(chosen)
+            fits.append(path.coefficients(np.append(lambdas[lambdas > chosen], chosen))[-1])
+        return fits

@@ -1,0 +1,125 @@
+"""The extreme learning machine (Huang et al. 2006, 2012): a random sigmoid layer, and ridge regression on it."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas
+
+from bidsapp.learn.base import Classifier, Variants, credit_for, memberships, winners
+from bidsapp.learn.samples import Samples
+from bidsapp.learn.tuning import Grid
+
+
+def random_layer(seed: int, draw: int, n_hidden: int, n_features: int, dtype: type = np.float64) -> np.ndarray:
+    """(nodes, features + 1): uniform input weights, and the bias last. A narrower layer is its first rows.
+
+    Standardised features give each node's input a variance of about 1, where the sigmoid is not saturated.
+    The numbers come from PCG64's raw stream, which NumPy keeps the same in every version.
+    """
+    size = n_hidden * (n_features + 1)
+    raw = np.random.PCG64([seed, draw]).random_raw(-(-size // 4)).astype("<u8", copy=False).view("<i2")
+    scale = np.append(np.full(n_features, np.sqrt(3 / n_features)), 1) / 2**15
+    return raw[:size].reshape(n_hidden, -1) * scale.astype(dtype)
+
+
+def activations(values: np.ndarray, layer: np.ndarray) -> np.ndarray:
+    """(..., rows, nodes) in float64. The sigmoid is written with tanh, which is faster and cannot overflow."""
+    inputs = values @ layer[:, :-1].T
+    inputs += layer[:, -1]
+    inputs *= 0.5
+    return 0.5 + 0.5 * np.tanh(inputs, out=inputs).astype(np.float64, copy=False)
+
+
+def signed_targets(codes: np.ndarray) -> np.ndarray:
+    return np.where(memberships(codes), 1.0, -1.0)
+
+
+class ELM(Classifier):
+    """The mean output of several random draws. It expects standardised features; classes weigh the same.
+
+    Parameters
+    ----------
+    n_hidden : the number of sigmoid nodes.
+    C : the output weights are (H'H + I / C)^-1 H'T.
+    n_draws : how many random layers are averaged.
+    tuning_draws : how many are averaged while `Tuned` compares candidates.
+    """
+
+    exported: ClassVar[tuple[str, ...]] = ("output_weights_", "random_state")
+    path_parameters: tuple[str, ...] = ("C", "n_hidden")
+
+    def __init__(
+        self,
+        n_hidden: int = 100,
+        C: float = 100.0,
+        n_draws: int = 100,
+        tuning_draws: int = 3,
+        random_state: int = 0,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.C = C
+        self.n_draws = n_draws
+        self.tuning_draws = tuning_draws
+        self.random_state = random_state
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        if min(self.n_hidden, self.n_draws) < 1 or self.C <= 0:
+            raise ValueError("n_hidden, n_draws and C must be positive.")
+        root = np.sqrt(samples.balanced_weights(codes))[:, None]
+        targets = root * signed_targets(codes)
+        weights, outputs = [], []
+        for hidden in self._hidden(samples.values(samples.matrix.dtype), self.n_draws, self.n_hidden):
+            design = root * hidden
+            if self.n_hidden > len(samples):
+                weights.append(design.T @ linalg.cho_solve((_cholesky(design @ design.T, self.C), True), targets))
+            else:
+                weights.append(linalg.cho_solve((_cholesky(design.T @ design, self.C), True), design.T @ targets))
+            outputs.append(hidden @ weights[-1])
+        self.output_weights_ = np.array(weights)
+        samples.remember(("draws", self), lambda: np.array(outputs), transient=True)
+
+    def decide(self, samples: Samples) -> np.ndarray:
+        return self._outputs(samples).mean(axis=0)
+
+    def predict_variants(self, train: Samples, codes: np.ndarray, test: Samples) -> Variants:
+        answers = winners(self._outputs(test))
+        return {("draw", str(draw + 1)): credit_for(answer, codes.max() + 1) for draw, answer in enumerate(answers)}
+
+    def decide_path(self, train: Samples, codes: np.ndarray, test: Samples, grid: Grid) -> np.ndarray:
+        """A narrower layer's Cholesky factor is the corner of the widest one's, so its output is a partial sum."""
+        penalties, widths = grid.get("C", [self.C]), np.array(grid.get("n_hidden", [self.n_hidden]))
+        root = np.sqrt(train.balanced_weights(codes))[:, None]
+        targets = root * signed_targets(codes)
+        values = np.vstack([side.values(train.matrix.dtype) for side in (train, test)])
+        n_draws = min(self.tuning_draws, self.n_draws)
+        terms = np.zeros((len(penalties), widths.max(), len(test), targets.shape[1]))
+        for hidden in self._hidden(values, n_draws, widths.max()):
+            design = root * hidden[: len(train)]
+            gram, sides = design.T @ design, np.vstack([hidden[len(train) :], targets.T @ design]).T
+            for own, penalty in zip(terms, penalties, strict=True):
+                solved = blas.dtrsm(1.0, _cholesky(gram.copy(), penalty), sides, lower=True)
+                own += solved[:, : len(test), None] * solved[:, None, len(test) :]
+        return (terms.cumsum(axis=1)[:, widths - 1] / n_draws).reshape(-1, *terms.shape[2:])
+
+    def _outputs(self, samples: Samples) -> np.ndarray:
+        """(draws, rows, scores)."""
+
+        def compute() -> np.ndarray:
+            layers = self._hidden(samples.values(samples.matrix.dtype), *self.output_weights_.shape[:2])
+            return np.array([hidden @ weights for hidden, weights in zip(layers, self.output_weights_, strict=True)])
+
+        return samples.remember(("draws", self), compute, transient=True)
+
+    def _hidden(self, values: np.ndarray, n_draws: int, n_hidden: int) -> Iterator[np.ndarray]:
+        for draw in range(n_draws):
+            yield activations(
+                values, random_layer(self.random_state, draw, n_hidden, values.shape[1], values.dtype.type)
+            )
+
+
+def _cholesky(gram: np.ndarray, penalty: float) -> np.ndarray:
+    """The lower factor of `gram + I / penalty`, in place; the upper triangle is left as it was."""
+    gram.flat[:: len(gram) + 1] += 1 / penalty
+    return linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)[0]

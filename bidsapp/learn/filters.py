@@ -1,0 +1,134 @@
+"""Selectors that judge each feature alone. With more than two classes, each is set against the rest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bidsapp.blocks import Voxels
+from bidsapp.learn.base import Selector
+from bidsapp.learn.samples import Samples
+from bidsapp.stats.clusters import cluster_sizes, monte_carlo_size
+from bidsapp.stats.ttest import class_sums, exceeds, t_from_sums
+
+TTests = list[tuple[np.ndarray, np.ndarray]]  # t and its degrees of freedom, for each class against the rest
+
+
+class FallingBack(Selector):
+    """Where nothing passes, it keeps the `n_fallback` strongest features and says so in `fell_back_`."""
+
+    n_fallback: int
+
+    def notes(self) -> dict[str, float]:
+        return {"fallback": self.fell_back_}
+
+    def _keep(self, passed: np.ndarray, strength: np.ndarray) -> None:
+        self.fell_back_ = not passed.any()
+        self.kept_ = np.flatnonzero(passed)
+        if self.fell_back_:
+            count = min(self.n_fallback, len(strength))
+            cut = np.partition(strength, -count)[-count]
+            candidates = np.flatnonzero(strength >= cut)
+            self.kept_ = np.sort(candidates[np.argsort(-strength[candidates], kind="stable")[:count]])
+
+
+class TTestFilter(FallingBack):
+    """Keeps the features whose two-sample t-test has a two-sided p below `p`."""
+
+    allows_missing = True
+
+    def __init__(self, p: float = 0.05, n_fallback: int = 20) -> None:
+        self.p = p
+        self.n_fallback = n_fallback
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        tests = t_tests(samples, codes)
+        self._keep(np.any([exceeds(*test, self.p) for test in tests], axis=0), _strongest(tests))
+
+
+class ClusterTTest(FallingBack):
+    """Keeps the voxels that pass a t-test and lie in a large enough cluster of one sign.
+
+    Parameters
+    ----------
+    maps : the geometry of each map in X, in order. Without any, no two columns are neighbours.
+    p : the two-sided threshold per voxel.
+    min_size : the least cluster, in voxels. By default the size that 5% of smooth noise fields reach.
+    connectivity : 6, 18 or 26.
+    """
+
+    allows_missing = True
+
+    def __init__(
+        self,
+        maps: Sequence[Voxels] = (),
+        p: float = 0.05,
+        min_size: int | None = None,
+        connectivity: int = 18,
+        n_fallback: int = 20,
+    ) -> None:
+        self.maps = maps
+        self.p = p
+        self.min_size = min_size
+        self.connectivity = connectivity
+        self.n_fallback = n_fallback
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        maps: Sequence[Voxels | None] = self.maps or (None,)
+        widths = [voxels.n_columns if voxels else samples.n_columns for voxels in maps]
+        if sum(widths) != samples.n_columns:
+            raise ValueError(f"The maps have {sum(widths)} voxels, but X has {samples.n_columns} columns.")
+        passed, tests, start = [], [], 0
+        for width, voxels in zip(widths, maps, strict=True):
+            # Map by map, so that models of one map and of all share their t statistics.
+            tests.append(t_tests(samples.take_columns(range(start, start + width)), codes))
+            passed.append(np.any([self._survivors(exceeds(*test, self.p), voxels) for test in tests[-1]], axis=0))
+            start += width
+        self._keep(np.concatenate(passed), np.concatenate([_strongest(own) for own in tests]))
+
+    def notes(self) -> dict[str, float]:
+        return super().notes() | ({"least cluster": self._least_size(self.maps[0])} if self.maps else {})
+
+    def _least_size(self, voxels: Voxels) -> int:
+        return self.min_size or monte_carlo_size(voxels, self.p, self.connectivity)
+
+    def _survivors(self, signs: np.ndarray, voxels: Voxels | None) -> np.ndarray:
+        if voxels is None:
+            return signs != 0
+        return cluster_sizes(signs, voxels, self.connectivity) >= self._least_size(voxels)
+
+
+class CorrelationFilter(FallingBack):
+    """Keeps the features whose |Pearson r| with the label exceeds `threshold`, and the last `n_forced` columns."""
+
+    allows_missing = True
+
+    def __init__(self, threshold: float = 0.35, n_fallback: int = 36, n_forced: int = 0) -> None:
+        self.threshold = threshold
+        self.n_fallback = n_fallback
+        self.n_forced = n_forced
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        n_free = samples.n_columns - self.n_forced
+        tests = t_tests(samples.take_columns(range(n_free)), codes)
+        r = np.max([np.abs(t) / np.sqrt(t * t + np.maximum(freedom, 1)) for t, freedom in tests], axis=0)
+        self._keep(r > self.threshold, r)
+        self.kept_ = np.append(self.kept_, np.arange(n_free, samples.n_columns))
+
+
+def t_tests(samples: Samples, codes: np.ndarray) -> TTests:
+    def compute() -> TTests:
+        if isinstance(samples.columns, range) and samples.centre is None:
+            source = samples.matrix, samples.rows, samples.columns
+        else:
+            source = samples.values(samples.matrix.dtype), np.arange(len(samples)), range(samples.n_columns)
+        sums = class_sums(*source, codes, samples.weights)
+        if sums.shape[1] == 2:
+            return [t_from_sums(sums[:, 1], sums[:, 0])]
+        total = sums.sum(axis=1)
+        return [t_from_sums(own, total - own) for own in sums.transpose(1, 0, 2)]
+
+    return samples.remember(("t", codes.tobytes()), compute, transient=True)
+
+
+def _strongest(tests: TTests) -> np.ndarray:
+    return np.max([np.abs(t) for t, _ in tests], axis=0)

@@ -1,0 +1,166 @@
+"""Fits trees of estimators so that equal steps on equal data run once.
+
+A step that does not use labels is not given any, and its fit serves every labeling of the same rows.
+Pipelines and other libraries' estimators may stand anywhere in a tree.
+"""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+
+from bidsapp.learn.base import Step
+from bidsapp.learn.folds import inner_splits
+from bidsapp.learn.samples import Samples
+
+HELD_OUT_FOLDS = 3
+
+
+def steps_of(estimator: BaseEstimator) -> list[BaseEstimator]:
+    """The estimator, or the steps of a pipeline and of the pipelines within it."""
+    if isinstance(estimator, Pipeline):
+        return [step for _, part in estimator.steps for step in steps_of(part)]
+    return [estimator]
+
+
+def chain(steps: list[BaseEstimator]) -> Pipeline:
+    return Pipeline([(f"step{position}", step) for position, step in enumerate(steps)])
+
+
+def uses_labels(estimator: BaseEstimator) -> bool:
+    """Other libraries' estimators are taken to: their tags do not reliably say."""
+    return any(not isinstance(step, Step) or step.uses_labels for step in steps_of(estimator))
+
+
+def gives_log_odds(estimator: BaseEstimator) -> bool:
+    return getattr(steps_of(estimator)[-1], "gives_log_odds", False)
+
+
+def fit_shared(estimator: BaseEstimator, samples: Samples, codes: np.ndarray | None) -> Any:
+    """A fitted copy of the estimator."""
+    if isinstance(estimator, Pipeline):
+        *leading, last = steps_of(estimator)
+        fitted = []
+        for step in leading:
+            fitted.append(fit_shared(step, samples, codes))
+            samples = apply_shared(fitted[-1], samples)
+        return chain([*fitted, fit_shared(last, samples, codes)])
+
+    labels = codes if uses_labels(estimator) else None
+    key = ("fit", fingerprint(estimator), None if labels is None else labels.tobytes())
+    result = samples.remember(key, lambda: fit_copy(estimator, samples, labels), labels is not None)
+    if labels is None and not samples.is_transient:
+        samples.memo.lasting_steps.add(result)
+    return result
+
+
+def fit_copy(estimator: BaseEstimator, samples: Samples, codes: np.ndarray | None) -> Any:
+    if not isinstance(estimator, Step):
+        return clone(estimator).fit(samples.values(), codes)
+    fitted = copy.copy(estimator)
+    fitted.n_features_in_ = samples.n_columns
+    fitted.learn(samples, codes)
+    return fitted
+
+
+def apply_shared(fitted: BaseEstimator, samples: Samples) -> Samples:
+    for step in steps_of(fitted):
+        transient = step not in samples.memo.lasting_steps
+        samples = samples.remember(("apply", step), lambda: _apply(step, samples, transient), transient)  # noqa: B023
+    return samples
+
+
+def before_last(fitted: BaseEstimator, samples: Samples) -> tuple[Any, Samples]:
+    """A fitted pipeline's last step, and the samples as that step receives them."""
+    *leading, last = steps_of(fitted)
+    return last, apply_shared(chain(leading), samples)
+
+
+def decide_shared(fitted: BaseEstimator, samples: Samples) -> np.ndarray:
+    last, samples = before_last(fitted, samples)
+
+    def decide() -> np.ndarray:
+        if isinstance(last, Step):
+            return last.decide(samples)
+        return last.decision_function(samples.values()).reshape(len(samples), -1)
+
+    return samples.remember(("decide", last), decide, transient=True)
+
+
+def held_out_scores(estimator: BaseEstimator, samples: Samples, codes: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's score from a fit without its person."""
+    head, tail = _split_at_labels(estimator)
+    if head:
+        samples = apply_shared(fit_shared(chain(head), samples, None), samples)
+    if len(tail) == 1 and hasattr(fitted := fit_shared(tail[0], samples, codes), "held_out_scores_"):
+        return fitted.held_out_scores_
+    scores = np.zeros((len(samples), 1 if codes.max() == 1 else codes.max() + 1))
+    for train, test in inner_splits(samples.people, codes, HELD_OUT_FOLDS, seed):
+        fitted = fit_shared(chain(tail), samples.take_rows(train), codes[train])
+        scores[test] = decide_shared(fitted, samples.take_rows(test))
+    return scores
+
+
+def takes_batches(estimator: BaseEstimator) -> bool:
+    """Whether many labelings cost about as much as one."""
+    tail = _split_at_labels(estimator)[1]
+    return len(tail) == 1 and getattr(tail[0], "takes_batches", False)
+
+
+def score_batch(
+    estimator: BaseEstimator, train: Samples, test: Samples, labelings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For an estimator that takes batches: held-out training scores and test scores, by labeling."""
+    head, (last,) = _split_at_labels(estimator)
+    if head:
+        fitted = fit_shared(chain(head), train, None)
+        train, test = apply_shared(fitted, train), apply_shared(fitted, test)
+    key = ("batch", fingerprint(last), test, labelings.tobytes())
+    return train.remember(key, lambda: last.score_batch(train, test, labelings), transient=True)
+
+
+def fingerprint(value: Any) -> Any:
+    """A hashable value that is equal for estimators that would fit alike."""
+    if isinstance(value, BaseEstimator):
+        return type(value), fingerprint(value.get_params(deep=False))
+    if isinstance(value, dict):
+        return tuple((key, fingerprint(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(fingerprint, value))
+    return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+
+
+def with_params(estimator: BaseEstimator, **params: Any) -> Any:
+    """A copy that shares its other arguments; `clone` would copy those too."""
+    return copy.copy(estimator).set_params(**params)
+
+
+def reseeded(value: Any, seed: int) -> Any:
+    """A copy of a tree with the seed as every `random_state`."""
+    if isinstance(value, BaseEstimator):
+        params = value.get_params(deep=False)
+        return type(value)(**{k: seed if k == "random_state" else reseeded(v, seed) for k, v in params.items()})
+    return type(value)(reseeded(item, seed) for item in value) if isinstance(value, list | tuple) else value
+
+
+def fitted_steps(fitted: BaseEstimator) -> Iterator[Any]:
+    """Every step of a fitted tree, parents first."""
+    for step in steps_of(fitted):
+        yield step
+        for member in getattr(step, "members_", []):
+            yield from fitted_steps(member)
+
+
+def _apply(step: BaseEstimator, samples: Samples, transient: bool) -> Samples:
+    if isinstance(step, Step):
+        return step.apply(samples, transient)
+    return samples.holding(np.asarray(step.transform(samples.values())), transient=transient)
+
+
+def _split_at_labels(estimator: BaseEstimator) -> tuple[list[Any], list[Any]]:
+    steps = steps_of(estimator)
+    first = next(position for position, step in enumerate(steps) if uses_labels(step))
+    return steps[:first], steps[first:]

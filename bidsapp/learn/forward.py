@@ -1,0 +1,108 @@
+"""Sequential forward selection around an ELM."""
+
+import numpy as np
+
+from bidsapp.learn.base import Selector, Variants, credit_for, winners
+from bidsapp.learn.elm import ELM, activations, random_layer, signed_targets
+from bidsapp.learn.fitting import fit_copy
+from bidsapp.learn.folds import inner_splits
+from bidsapp.learn.samples import Samples
+from bidsapp.learn.tuning import first_best, inner_score
+
+
+class ForwardSelector(Selector):
+    """Adds the feature that gives an ELM the best cross-validated balanced accuracy, and keeps the best subset.
+
+    It chooses as scikit-learn's `SequentialFeatureSelector` does around `ELM(n_hidden, C, n_draws)`. All
+    candidates of a round are solved as one batch. Their hidden layers are computed once for all folds, and a
+    fold's normal equations are the whole set's, less those of its held-out rows.
+
+    Attributes
+    ----------
+    order_ : the features in the order in which they were added.
+    scores_ : the inner score after each addition. It is optimistic: it chose the features.
+    """
+
+    def __init__(
+        self,
+        max_features: int = 60,
+        n_hidden: int = 25,
+        C: float = 10.0,
+        n_draws: int = 1,
+        n_folds: int = 5,
+        random_state: int = 0,
+    ) -> None:
+        self.max_features = max_features
+        self.n_hidden = n_hidden
+        self.C = C
+        self.n_draws = n_draws
+        self.n_folds = n_folds
+        self.random_state = random_state
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        folds = _Folds(samples, codes, self.n_folds, self.random_state)
+        features = np.ascontiguousarray(samples.values()[folds.order].T)
+        order: list[int] = []
+        scores = []
+        while len(order) < min(self.max_features, samples.n_columns):
+            candidates = np.setdiff1d(np.arange(samples.n_columns), order)
+            subsets = np.sort(np.column_stack([np.tile(np.array(order, int), (len(candidates), 1)), candidates]))
+            values = features[subsets].transpose(0, 2, 1)
+            layers = (random_layer(self.random_state, d, self.n_hidden, len(order) + 1) for d in range(self.n_draws))
+            merit = folds.score(np.sum([folds.outputs(activations(values, layer), self.C) for layer in layers], axis=0))
+            order.append(int(candidates[first_best(merit)]))
+            scores.append(merit.max())
+        self.order_, self.scores_ = np.array(order), np.array(scores)
+        self.kept_ = np.sort(self.order_[: first_best(self.scores_) + 1])
+
+    def predict_variants(self, train: Samples, codes: np.ndarray, test: Samples) -> Variants:
+        """What its ELM predicts for held-out people from the first 1, 2, ... features."""
+        machine = ELM(self.n_hidden, self.C, self.n_draws, random_state=self.random_state)
+        variants = {}
+        for size in range(1, len(self.order_) + 1):
+            sides = [side.take_columns(np.sort(self.order_[:size]), transient=True) for side in (train, test)]
+            answers = winners(fit_copy(machine, sides[0], codes).decide(sides[1]))
+            variants["features", str(size)] = credit_for(answers, codes.max() + 1)
+        return variants
+
+
+class _Folds:
+    """The rows sorted into cells of one fold and one class. Within a cell, class weights are one number."""
+
+    def __init__(self, samples: Samples, codes: np.ndarray, n_folds: int, seed: int) -> None:
+        splits = inner_splits(samples.people, codes, n_folds, seed)
+        fold_of = np.full(len(samples), len(splits))  # the last holds rows that are never tested
+        for fold, (_, test) in enumerate(splits):
+            fold_of[test] = fold
+        self.order = np.lexsort([codes, fold_of])
+        fold_of, self.codes, self.weights = (
+            fold_of[self.order],
+            codes[self.order],
+            samples.weights[self.order],
+        )
+        starts = np.flatnonzero(np.diff(fold_of * (codes.max() + 1) + self.codes, prepend=-1))
+        self.cells = [slice(*ends) for ends in zip(starts, [*starts[1:], len(samples)], strict=True)]
+        self.tests = [slice(*np.searchsorted(fold_of, [fold, fold + 1])) for fold in range(len(splits))]
+        self.targets = signed_targets(self.codes)
+
+        # (folds, cells): the class weight with which each cell enters each fold's training set.
+        in_training = fold_of != np.arange(len(splits))[:, None]
+        totals = np.array([np.bincount(self.codes, self.weights * rows) for rows in in_training])
+        self.mixture = in_training[:, starts] * (totals.mean(axis=1, keepdims=True) / totals)[:, self.codes[starts]]
+
+    def outputs(self, hidden: np.ndarray, penalty: float) -> np.ndarray:
+        """(candidates, rows, scores): each row's output from the fit without its fold."""
+        n_candidates, _, n_hidden = hidden.shape
+        weighted = (hidden * self.weights[:, None]).transpose(0, 2, 1)
+        both = np.concatenate([hidden, np.broadcast_to(self.targets, (n_candidates, *self.targets.shape))], axis=2)
+        products = np.stack([weighted[..., cell] @ both[:, cell] for cell in self.cells])
+        normal = np.tensordot(self.mixture, products, axes=1)
+        solved = np.linalg.solve(normal[..., :n_hidden] + np.eye(n_hidden) / penalty, normal[..., n_hidden:])
+        outputs = np.zeros((n_candidates, *self.targets.shape))
+        for test, weights in zip(self.tests, solved, strict=True):
+            outputs[:, test] = hidden[:, test] @ weights
+        return outputs
+
+    def score(self, outputs: np.ndarray) -> np.ndarray:
+        by_fold = [inner_score("balanced_accuracy", outputs[:, t], self.codes[t], self.weights[t]) for t in self.tests]
+        return np.mean(by_fold, axis=0)

@@ -1,0 +1,94 @@
+"""The way back from a fitted tree to its blocks' features: weights, and which features were selected.
+
+A model's pipeline begins with a `Concatenate` that names its blocks. Everything after that is traced back.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bidsapp.learn.base import Selector
+from bidsapp.learn.columns import Concatenate
+from bidsapp.learn.fitting import fitted_steps, steps_of
+
+ByBlock = dict[str, np.ndarray]
+FORCED = "forced covariates"  # the name of a part whose columns are no candidates for selection
+
+
+def linear_weights(fitted: Any) -> ByBlock | None:
+    """(features, scores) per block, per unit of each feature as the classifier saw it. None if not linear."""
+    steps = _unwrapped(fitted)
+    if not isinstance(steps[0], Concatenate):
+        return _fused_weights(steps[-1]) if hasattr(steps[-1], "weights_") else None
+    if not hasattr(steps[-1], "coef_"):
+        return None
+    weights = steps[-1].coef_.T
+    for step in reversed(steps[1:-1]):
+        if isinstance(step, Selector):
+            weights, kept = np.zeros((step.n_features_in_, weights.shape[1])), weights
+            weights[step.kept_] = kept
+        elif hasattr(step, "components_"):
+            weights = step.components_.T @ weights
+    return dict(zip(_names(steps[0]), np.split(weights, np.cumsum(steps[0].widths_)[:-1]), strict=True))
+
+
+def selected_features(fitted: Any) -> ByBlock | None:
+    """Per block, the positions of the features that reach a classifier. None if nothing selects."""
+    steps = _unwrapped(fitted)
+    if isinstance(steps[0], Concatenate):
+        kept = _kept(steps[1:])
+        if kept is None:
+            return None
+        starts = np.cumsum([0, *steps[0].widths_])
+        within = np.split(kept, np.searchsorted(kept, starts[1:-1]))
+        named = zip(_names(steps[0]), within, starts, strict=False)
+        return {name: part - start for name, part, start in named if name != FORCED}
+    parts = [selected_features(member) or {} for member in getattr(steps[-1], "members_", [])]
+    names = {name for part in parts for name in part}
+    return {name: np.unique(np.concatenate([p[name] for p in parts if name in p])) for name in names} or None
+
+
+def collect_notes(fitted: Any) -> dict[str, float]:
+    """All steps' notes. Where several steps note the same, a fallback counts if any fell back."""
+    gathered: dict[str, list[float]] = {}
+    for step in fitted_steps(fitted):
+        for name, value in step.notes().items() if hasattr(step, "notes") else ():
+            gathered.setdefault(name, []).append(float(value))
+    return {name: max(values) if name == "fallback" else float(np.median(values)) for name, values in gathered.items()}
+
+
+def _unwrapped(fitted: Any) -> list[Any]:
+    """The steps in order, with each tuner replaced by the pipeline that it chose."""
+    steps = steps_of(fitted)
+    return [*steps[:-1], *_unwrapped(steps[-1].best_estimator_)] if hasattr(steps[-1], "best_estimator_") else steps
+
+
+def _names(features: Concatenate) -> list[str]:
+    return [name for name, _ in features.parts]
+
+
+def _fused_weights(fusion: Any) -> ByBlock | None:
+    total: ByBlock = {}
+    for member, weight in zip(fusion.members_, fusion.weights_, strict=True):
+        if (weights := linear_weights(member)) is None:
+            return None
+        for name, values in weights.items():
+            total[name] = total.get(name, 0) + values * weight * fusion.slope_
+    return total
+
+
+def _kept(steps: list[Any]) -> np.ndarray | None:
+    kept = None
+    for step in steps:
+        if hasattr(step, "kept_"):
+            chosen = step.kept_
+        elif hasattr(step, "members_"):
+            parts = [part for member in step.members_ if (part := _kept(_unwrapped(member))) is not None]
+            chosen = np.unique(np.concatenate(parts)) if parts else None
+        elif getattr(step, "keeps_columns", False):
+            continue
+        else:
+            break
+        if chosen is not None:
+            kept = chosen if kept is None else kept[chosen]
+    return kept

@@ -1,0 +1,82 @@
+"""The import vector machine (Zhu and Hastie 2005)."""
+
+import numpy as np
+from numba import njit
+from scipy import linalg
+
+from bidsapp.learn.base import ProbabilisticClassifier, memberships
+from bidsapp.learn.kernels import KernelScores, absolute_gamma, squared_distances
+from bidsapp.learn.logistic_solver import fit_logistic, loss_and_slopes
+from bidsapp.learn.samples import Samples
+
+_LOOK_BACK = 3  # additions over which the objective's change is judged
+
+
+class ImportVectorMachine(KernelScores, ProbabilisticClassifier):
+    """Class-weighted kernel logistic regression on a few training rows, one class against the rest.
+
+    Each round imports the row for which one Newton step promises the largest fall in the objective.
+
+    Parameters
+    ----------
+    C : the penalty on the function's norm is 1 / (2 C).
+    gamma : the Gaussian kernel's, as a multiple of 1 / (the features' total variance).
+    tol : it stops when the objective's relative change is smaller. At 0 every row is imported.
+    """
+
+    def __init__(self, C: float = 10.0, gamma: float = 0.3, tol: float = 0.005) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.tol = tol
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        gamma = absolute_gamma(self.gamma, samples)
+        kernel, members = np.exp(-gamma * squared_distances(samples, samples)), memberships(codes)
+        dual, intercept = np.zeros(members.shape), np.zeros(members.shape[1])
+        for score, positive in enumerate(members.T):
+            weights = samples.balanced_weights(positive.astype(int))
+            imported, design, b = _grow(kernel, positive.astype(float), weights, 1 / self.C, float(self.tol))
+            dual[imported, score], intercept[score] = (
+                linalg.solve_triangular(design[1:, imported], b[1:]),
+                b[0],
+            )
+        self._store(samples, gamma, dual, intercept)
+
+    def notes(self) -> dict[str, float]:
+        return {"import vectors": len(self.vectors_)}
+
+
+@njit(cache=True)
+def _grow(
+    kernel: np.ndarray, y: np.ndarray, weights: np.ndarray, ridge: float, tol: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Works in the Cholesky basis of the imported rows, where the norm penalty is a plain ridge."""
+    n = len(y)
+    design, b, penalties = np.ones((n + 1, n)), np.zeros(n + 1), np.full(n + 1, ridge)
+    penalties[0] = 0
+    residual = kernel.copy()  # what the imported rows leave unexplained
+    imported, objectives = np.empty(n, dtype=np.int64), [weights.sum() * np.log(2)]
+    count = 0
+    while count < n:
+        current = design[: count + 1]
+        _, first, second = loss_and_slopes(b[: count + 1] @ current, y, weights)
+        weighted = current * second
+        whitened = np.linalg.inv(np.linalg.cholesky(weighted @ current.T + np.diag(penalties[: count + 1]))) @ weighted
+        curvature = second @ residual**2 - ((whitened @ residual) ** 2).sum(axis=0) + ridge * np.diag(residual)
+        gains = np.where(np.diag(residual) > 1e-10, (first @ residual) ** 2 / np.maximum(curvature, 1e-300), -1.0)
+        row = gains.argmax()
+        if gains[row] < 0:
+            break
+        imported[count] = row
+        count += 1
+        design[count] = residual[row] / np.sqrt(residual[row, row])
+        for i in range(n):
+            for j in range(n):
+                residual[i, j] -= design[count, i] * design[count, j]
+        b[: count + 1], objective = fit_logistic(
+            design[: count + 1], y, weights, penalties[: count + 1], b[: count + 1]
+        )
+        objectives.append(objective)
+        if count >= _LOOK_BACK and abs(objectives[-1 - _LOOK_BACK] - objective) < tol * objective:
+            break
+    return imported[:count], design[: count + 1], b[: count + 1]

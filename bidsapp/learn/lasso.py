@@ -1,0 +1,74 @@
+"""Feature selection by the LASSO (Tibshirani 1996)."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lasso_path
+
+from bidsapp.learn.base import memberships
+from bidsapp.learn.filters import FallingBack
+from bidsapp.learn.folds import inner_splits
+from bidsapp.learn.samples import Samples
+
+
+class LassoSelector(FallingBack):
+    """Keeps the features with a coefficient, at the lambda of least cross-validated squared error on the labels.
+
+    The candidates fall geometrically from the least lambda that keeps nothing, to `least_ratio` of it.
+    """
+
+    def __init__(
+        self,
+        n_lambdas: int = 20,
+        least_ratio: float = 0.05,
+        n_folds: int = 5,
+        tol: float = 1e-4,
+        n_fallback: int = 20,
+        random_state: int = 0,
+    ) -> None:
+        self.n_lambdas = n_lambdas
+        self.least_ratio = least_ratio
+        self.n_folds = n_folds
+        self.tol = tol
+        self.n_fallback = n_fallback
+        self.random_state = random_state
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        values, weights = samples.values(), samples.weights
+        splits = inner_splits(samples.people, codes, self.n_folds, self.random_state)
+        passed, strength = np.zeros(samples.n_columns, dtype=bool), np.zeros(samples.n_columns)
+        self.lambda_ = []
+        for target in memberships(codes).T.astype(float):
+            pull = np.abs(weights * (target - np.average(target, weights=weights)) @ values) / weights.sum()
+            lambdas = max(pull.max(), 1e-12) * np.geomspace(1, self.least_ratio, self.n_lambdas)
+            errors = np.zeros(self.n_lambdas)
+            for train, test in splits:
+                coefficients, intercepts = self._path(values[train], target[train], weights[train], lambdas)
+                residuals = values[test] @ coefficients + intercepts - target[test, None]
+                errors += np.average(residuals**2, axis=0, weights=weights[test])
+            best = int(errors.argmin())
+            self.lambda_.append(lambdas[best])
+            if best:
+                passed |= self._path(values, target, weights, lambdas[: best + 1])[0][:, -1] != 0
+            strength = np.maximum(strength, pull)
+        self._keep(passed, strength)
+
+    def _path(
+        self, values: np.ndarray, target: np.ndarray, weights: np.ndarray, lambdas: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shares, root = weights / weights.sum(), np.sqrt(weights / weights.mean())
+        centre, level = shares @ values, shares @ target
+        design = np.multiply(values - centre, root[:, None], order="F")
+        with warnings.catch_warnings():
+            # Near-copies of a voxel trade weight slowly long after the fit has settled.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            _, coefficients, _ = lasso_path(
+                design,
+                (target - level) * root,
+                alphas=lambdas,
+                precompute=False,
+                tol=self.tol,
+                check_input=False,
+            )
+        return coefficients, level - centre @ coefficients

@@ -1,0 +1,48 @@
+"""What the two logistic regressions share: one fit per class against the rest, and centred scores."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from bidsapp.learn.base import LinearScores, ProbabilisticClassifier, memberships
+from bidsapp.learn.preprocessing import reciprocal
+from bidsapp.learn.samples import Samples
+
+
+class Logistic(LinearScores, ProbabilisticClassifier):
+    """The last `n_forced` columns are always in the model, unpenalised.
+
+    Attributes
+    ----------
+    prior_log_odds_ : the training set's. It was taken out of `intercept_`; R's intercept is their sum.
+    kept_ : the features with a coefficient.
+    """
+
+    exported = ("coef_", "intercept_")
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        targets = np.ascontiguousarray(memberships(codes).T, dtype=float)
+        fits = np.array(self._fit_each(samples, targets))
+        shares = targets @ samples.weights / samples.weights.sum()
+        self.prior_log_odds_ = np.log(shares / (1 - shares))
+        self.coef_, self.intercept_ = fits[:, 1:], fits[:, 0] - self.prior_log_odds_
+        self.kept_ = np.flatnonzero(self.coef_.any(axis=0))
+
+    @abstractmethod
+    def _fit_each(self, samples: Samples, targets: np.ndarray) -> list[np.ndarray]:
+        """For each row of `targets`, the intercept followed by the coefficients."""
+
+
+class StandardDesign:
+    """Ones, then each column standardised with divisor n, as `logistic_solver` takes them."""
+
+    def __init__(self, values: np.ndarray, weights: np.ndarray) -> None:
+        shares = weights / weights.sum()
+        self._mean = shares @ values
+        centred = values - self._mean
+        self._gain = reciprocal(np.sqrt(shares @ centred**2)) * (np.ptp(values, axis=0) > 0)
+        self.design = np.ascontiguousarray(np.vstack([np.ones(len(values)), (centred * self._gain).T]))
+
+    def on_original_scale(self, coefficients: np.ndarray) -> np.ndarray:
+        slopes = coefficients[..., 1:] * self._gain
+        return np.concatenate([coefficients[..., :1] - (slopes @ self._mean)[..., None], slopes], axis=-1)

@@ -1,0 +1,44 @@
+"""Principal components, with every number of them from one decomposition."""
+
+import numpy as np
+from scipy import linalg
+
+from bidsapp.learn.base import Transformer
+from bidsapp.learn.fitting import fit_copy, with_params
+from bidsapp.learn.samples import Samples
+from bidsapp.learn.tuning import Grid
+
+
+class PrincipalComponents(Transformer):
+    """scikit-learn's `PCA`, with no more components than the data have.
+
+    The scores are divided by one common factor, so that their mean variance is 1, as an ELM expects.
+    """
+
+    exported = ("components_", "offset_")
+    path_parameters = ("n_components",)
+    uses_labels = False
+
+    def __init__(self, n_components: int = 10) -> None:
+        self.n_components = n_components
+
+    def learn(self, samples: Samples, codes: None) -> None:
+        mean, strengths, axes = samples.remember("principal axes", lambda: _decompose(samples.values()))
+        count = min(self.n_components, len(axes))
+        self.components_ = axes[:count] / (np.sqrt(np.mean(strengths[:count] ** 2) / len(samples)) or 1)
+        self.offset_ = self.components_ @ mean
+
+    def learn_path(self, samples: Samples, codes: None, grid: Grid) -> list["PrincipalComponents"]:
+        return [fit_copy(with_params(self, n_components=count), samples, None) for count in grid["n_components"]]
+
+    def apply(self, samples: Samples, transient: bool) -> Samples:
+        return samples.holding(samples.times(self.components_.T) - self.offset_, transient=transient)
+
+
+def _decompose(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    mean = values.mean(axis=0)
+    _, strengths, axes = linalg.svd(values - mean, full_matrices=False)
+    rank = max(np.count_nonzero(strengths > 1e-8 * strengths[0]), 1)
+    axes = axes[:rank]
+    largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1)
+    return mean, strengths[:rank], axes * np.sign(largest)

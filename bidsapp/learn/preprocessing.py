@@ -1,0 +1,103 @@
+"""Imputation, scaling and the removal of covariates, learned without labels."""
+
+import numpy as np
+
+from bidsapp.learn.base import Transformer
+from bidsapp.learn.samples import Samples
+
+# float32 features that agree to six digits differ by rounding alone.
+_LEAST_RELATIVE_SPREAD = 1e-6
+
+
+def column_moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation of each column's known values; both 0 where there is none."""
+    missing = np.isnan(values)
+    count: np.ndarray | int = len(values)
+    if has_gaps := missing.any():
+        count = np.maximum(count - missing.sum(axis=0), 1)
+        values = np.where(missing, 0, values)
+    mean = values.sum(axis=0, dtype=np.float64) / count
+    deviations = values - mean.astype(values.dtype)
+    if has_gaps:
+        deviations[missing] = 0
+    spread = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / count)
+    return mean, np.where(spread > _LEAST_RELATIVE_SPREAD * np.abs(mean), spread, 0)
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """1 / values, and 0 for 0."""
+    return np.divide(1, values, out=np.zeros(values.shape), where=values != 0)
+
+
+class Standardize(Transformer):
+    """Zero mean and unit variance. A missing value becomes the mean, and a constant column stays zero."""
+
+    exported = ("mean_", "gain_")
+    allows_missing = True
+    keeps_columns = True
+    uses_labels = False
+
+    def learn(self, samples: Samples, codes: None) -> None:
+        dtype = samples.matrix.dtype if is_wide(samples) else np.float64
+        means, spreads = zip(*(column_moments(samples.values(dtype, s)) for s in samples.strips()), strict=True)
+        self.mean_, self.gain_ = np.concatenate(means), reciprocal(np.concatenate(spreads))
+
+    def apply(self, samples: Samples, transient: bool) -> Samples:
+        return samples.standardized(self.mean_, self.gain_, transient=transient)
+
+
+def is_wide(samples: Samples) -> bool:
+    """Whether there are so many columns that single precision is worth its speed."""
+    return samples.n_columns > 20_000
+
+
+class RegressOut(Transformer):
+    """Removes from each feature what a linear model of the covariates explains, and keeps its mean.
+
+    The covariates are the last `n_covariates` columns of X, and are not returned. A missing covariate counts as
+    its training mean; a missing feature stays missing.
+    """
+
+    exported = ("n_covariates", "covariate_mean_", "slopes_")
+    allows_missing = True
+    keeps_columns = True
+    uses_labels = False
+
+    def __init__(self, n_covariates: int = 1) -> None:
+        self.n_covariates = n_covariates
+
+    def learn(self, samples: Samples, codes: None) -> None:
+        features, covariates = split_covariates(samples, self.n_covariates)
+        self.covariate_mean_, spread = column_moments(covariates)
+        gain = reciprocal(spread)
+        design = np.column_stack([np.nan_to_num(covariates - self.covariate_mean_) * gain, np.ones(len(samples))])
+        fits = [least_squares(design, features.values(part=strip))[:-1] for strip in features.strips()]
+        self.slopes_ = np.hstack(fits) * gain[:, None]
+
+    def apply(self, samples: Samples, transient: bool) -> Samples:
+        features, covariates = split_covariates(samples, self.n_covariates)
+        values = features.values(samples.matrix.dtype)
+        deviations = np.nan_to_num(covariates - self.covariate_mean_)
+        for strip in features.strips():
+            values[:, strip] -= deviations @ self.slopes_[:, strip]
+        return samples.holding(values, transient=transient)
+
+
+def split_covariates(samples: Samples, n_covariates: int) -> tuple[Samples, np.ndarray]:
+    """The features, and the values of the columns after them."""
+    n_features = samples.n_columns - n_covariates
+    if n_features < 1:
+        raise ValueError(f"X has {samples.n_columns} feature(s), so none beside its {n_covariates} covariates.")
+    return samples.take_columns(range(n_features)), samples.values(part=slice(n_features, None))
+
+
+def least_squares(design: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(regressors, columns): each column fitted on the rows in which it is known."""
+    known = ~np.isnan(values)
+    moments = design.T @ np.where(known, values, 0)
+    coefficients = np.linalg.pinv(design.T @ design, hermitian=True, rtol=1e-10) @ moments
+    if len(gapped := np.flatnonzero(~known.all(axis=0))):
+        normal = np.einsum("nc,ni,nj->cij", known[:, gapped].astype(float), design, design, optimize=True)
+        inverse = np.linalg.pinv(normal, hermitian=True, rtol=1e-10)
+        coefficients[:, gapped] = np.einsum("cij,jc->ic", inverse, moments[:, gapped])
+    return coefficients

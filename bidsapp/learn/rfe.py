@@ -1,0 +1,60 @@
+"""Recursive feature elimination with a linear SVM (Guyon et al. 2002)."""
+
+import numpy as np
+
+from bidsapp.learn.base import Selector
+from bidsapp.learn.fitting import with_params
+from bidsapp.learn.samples import Samples
+from bidsapp.learn.svm import svm_path
+from bidsapp.learn.tuning import Grid
+
+
+class SVMRFE(Selector):
+    """Keeps what scikit-learn's `RFE` keeps around `SVC(kernel="linear", class_weight="balanced")`.
+
+    The SVM is solved from a Gram matrix, from which each round subtracts the features that leave. All rounds
+    together then cost two Gram matrices, and one elimination gives the answer for every size.
+
+    Parameters
+    ----------
+    n_features : how many to keep; all, where there are no more.
+    step : how many leave in each round, or below 1 their share of the original number.
+    """
+
+    path_parameters = ("n_features",)
+
+    def __init__(self, n_features: int = 100, step: float = 0.02, C: float = 1.0) -> None:
+        self.n_features = n_features
+        self.step = step
+        self.C = C
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        self.kept_ = np.sort(self._eliminate(samples, codes, self.n_features)[-self.n_features :])
+
+    def learn_path(self, samples: Samples, codes: np.ndarray, grid: Grid) -> list["SVMRFE"]:
+        order = self._eliminate(samples, codes, min(grid["n_features"]))
+        # Sizes beyond the number of features are one fit, so that later steps run once for them.
+        sizes = [min(size, len(order)) for size in grid["n_features"]]
+        fits = {size: with_params(self, n_features=size) for size in sizes}
+        for size, fitted in fits.items():
+            fitted.kept_ = np.sort(order[-size:])
+        return [fits[size] for size in sizes]
+
+    def _eliminate(self, samples: Samples, codes: np.ndarray, least: int) -> np.ndarray:
+        """The features in the order in which they leave, valid down to `least` of them."""
+        if least < 1 or self.step <= 0:
+            raise ValueError("n_features and step must be positive.")
+        order = np.arange(samples.n_columns)
+        step = int(max(1, self.step * len(order)) if self.step < 1 else self.step)
+        features = np.ascontiguousarray(samples.values().T)
+        gram = features.T @ features
+        rows = order.copy()  # of `features`, for each place in `order`
+        for gone in range(0, len(order) - least, step):
+            dual = svm_path(gram, samples, codes, [self.C])[0][0]
+            by_weight = np.argsort(np.square(features @ dual).sum(axis=1)[rows], kind="stable")
+            order[gone:], rows = order[gone:][by_weight], rows[by_weight]
+            leaving, rows = features[rows[:step]], rows[step:]
+            gram -= leaving.T @ leaving
+            if len(rows) < len(features) / 2:
+                features, rows = features[rows], np.arange(len(rows))
+        return order

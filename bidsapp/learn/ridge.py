@@ -1,0 +1,147 @@
+"""Ridge classification from a Gram matrix, tuned by leaving out one person at a time in closed form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+from bidsapp.learn.base import Classifier, LinearScores, memberships
+from bidsapp.learn.preprocessing import is_wide
+from bidsapp.learn.samples import Samples
+
+PENALTIES = tuple(10.0 ** (np.arange(-6, 5) / 2))
+
+
+class GramRidge(LinearScores, Classifier):
+    """One ridge regression per class, on targets that weigh the class and the rest equally.
+
+    The class weights are in the targets (1 / share, with a sign) and not in the loss. The decomposition then
+    holds no labels, so one serves every penalty and every permutation. The threshold lies midway between the
+    classes' left-out scores.
+
+    Parameters
+    ----------
+    penalties : candidates, as multiples of the rows' mean squared distance from their centre.
+
+    Attributes
+    ----------
+    penalty_ : the candidate with the least leave-one-person-out squared error.
+    held_out_scores_ : each training row's score from the fit without its person.
+    """
+
+    exported = ("coef_", "intercept_")
+    takes_batches = True
+
+    def __init__(self, penalties: Sequence[float] = PENALTIES) -> None:
+        self.penalties = penalties
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        solution = self._solve(samples, codes[None])
+        self.penalty_ = self.penalties[solution.choice[0]]
+        self.held_out_scores_ = solution.held_out[0]
+        self.coef_ = samples.combine(solution.dual[0]).T
+        self.intercept_ = solution.intercept[0]
+
+    def score_batch(self, train: Samples, test: Samples, labelings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        solution = self._solve(train, labelings)
+        scores = np.einsum("mn,lnc->lmc", _products(test, train), solution.dual, optimize=True)
+        return solution.held_out, scores + solution.intercept[:, None]
+
+    def notes(self) -> dict[str, float]:
+        return {"penalty": self.penalty_}
+
+    def _solve(self, samples: Samples, labelings: np.ndarray) -> "_Solution":
+        spectrum = samples.remember("ridge spectrum", lambda: _Spectrum.of(samples))
+        weights, n_people = samples.weights, samples.weights.sum()
+        root = np.sqrt(weights)[:, None]
+
+        # Every labeling and class is one column from here on.
+        members = memberships(labelings).transpose(1, 0, 2)
+        shape = members.shape
+        members = members.reshape(len(samples), -1)
+        share = weights @ members / n_people
+        targets = np.where(members, 0.5 / share, -0.5 / (1 - share))
+        scaled = root * targets
+        rotated = spectrum.vectors.T @ scaled
+
+        least = np.full(shape[1], np.inf)
+        choice = np.zeros(shape[1], dtype=int)
+        errors = np.zeros(shape)
+        for position, penalty in enumerate(self.penalties):
+            smoother = spectrum.vectors * (spectrum.values / (spectrum.values + penalty * spectrum.unit))
+            left_out = (spectrum.leave_out(smoother) @ (scaled - smoother @ rotated)).reshape(shape)
+            loss = np.einsum("nlc,nlc->l", left_out, left_out)
+            better = loss < least * (1 - 1e-9)
+            least[better], choice[better] = loss[better], position
+            np.copyto(errors, left_out, where=better[:, None])
+
+        # Without a person the mean target leans the other way; that lean is no part of their score.
+        lean = spectrum.same_person @ (weights[:, None] * targets) / (n_people - 1)
+        held_out = targets - errors.reshape(targets.shape) / root + lean
+        midpoint = (weights @ (np.abs(targets) * held_out)) / n_people
+        ridge = np.repeat(np.asarray(self.penalties)[choice], shape[2]) * spectrum.unit
+        dual = root * (spectrum.vectors @ (rotated / (spectrum.values[:, None] + ridge)))
+        intercept = -(spectrum.mean_products @ dual) - midpoint
+        return _Solution(
+            choice,
+            (held_out - midpoint).reshape(shape).transpose(1, 0, 2),
+            dual.reshape(shape).transpose(1, 0, 2),
+            intercept.reshape(shape[1:]),
+        )
+
+
+@dataclass(frozen=True)
+class _Solution:
+    choice: np.ndarray  # (labelings,)
+    held_out: np.ndarray  # (labelings, rows, scores)
+    dual: np.ndarray  # (labelings, rows, scores)
+    intercept: np.ndarray  # (labelings, scores)
+
+
+@dataclass(frozen=True)
+class _Spectrum:
+    """The eigenpairs of the centred Gram matrix, with rows scaled by the root of their weight."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    unit: float
+    mean_products: np.ndarray
+    weights: np.ndarray
+    visits: list[np.ndarray]  # for each number of visits: (people, visits) of rows
+
+    @classmethod
+    def of(cls, samples: Samples) -> "_Spectrum":
+        gram, weights = _products(samples, samples), samples.weights
+        shares = weights / weights.sum()
+        means = shares @ gram
+        root = np.sqrt(weights)
+        centred = (gram - means - means[:, None] + means @ shares) * root * root[:, None]
+        values, vectors = linalg.eigh(centred, driver="evd")
+        real = values > 1e-10 * np.trace(gram)
+        order = np.argsort(samples.people, kind="stable")
+        counts = np.bincount(samples.people)[samples.people[order]]
+        visits = [order[counts == count].reshape(-1, count) for count in np.unique(counts)]
+        return cls(values[real], vectors[:, real], values[real].sum() / weights.sum(), means, weights, visits)
+
+    @property
+    def same_person(self) -> sparse.csr_array:
+        return self._block_diagonal([np.ones((*rows.shape, rows.shape[1])) for rows in self.visits])
+
+    def leave_out(self, smoother: np.ndarray) -> sparse.csr_array:
+        """Turns residuals into those of fits without the person: the inverse of I - H within each person."""
+        blocks = []
+        for rows in self.visits:
+            hat = smoother[rows] @ self.vectors[rows].transpose(0, 2, 1)
+            intercept = self.weights[rows][..., None] / self.weights.sum()
+            blocks.append(np.linalg.inv(np.eye(rows.shape[1]) - hat - intercept))
+        return self._block_diagonal(blocks)
+
+    def _block_diagonal(self, blocks: list[np.ndarray]) -> sparse.csr_array:
+        rows = np.concatenate([np.repeat(rows, rows.shape[1]) for rows in self.visits])
+        columns = np.concatenate([np.tile(rows, rows.shape[1]).ravel() for rows in self.visits])
+        return sparse.csr_array((np.concatenate([block.ravel() for block in blocks]), (rows, columns)))
+
+
+def _products(samples: Samples, train: Samples) -> np.ndarray:
+    return samples.inner_products(train, train.matrix.dtype if is_wide(train) else np.float64)

@@ -1,0 +1,182 @@
+"""Rows and columns of a feature matrix, without a copy, and a memory of what was computed from them.
+
+Selecting rows, selecting columns and standardising only describe a view. The numbers are read in narrow
+strips when a step needs them, so one memory-mapped matrix serves every fold and every worker.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+Value = TypeVar("Value")
+Columns = range | np.ndarray
+
+_STRIP_CELLS = 1 << 19
+
+
+@dataclass(eq=False)
+class Memo:
+    """`transient` holds what depends on one labeling; the rest serves all labelings of a split."""
+
+    lasting: dict[Hashable, Any] = field(default_factory=dict)
+    transient: dict[Hashable, Any] = field(default_factory=dict)
+    lasting_steps: set[Any] = field(default_factory=set)
+
+    def clear(self) -> None:
+        for store in (self.lasting, self.transient, self.lasting_steps):
+            store.clear()
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """`matrix[rows][:, columns]`, standardised if `centre` and `gain` are given.
+
+    `people` says whose each row is. Equal views of one source are the same object, which lets models
+    share the steps that they have in common.
+    """
+
+    matrix: np.ndarray
+    rows: np.ndarray
+    columns: Columns
+    people: np.ndarray
+    memo: Memo
+    is_transient: bool = False
+    centre: np.ndarray | None = None
+    gain: np.ndarray | None = None
+    cut_from: tuple["Samples", Columns] | None = None
+
+    @classmethod
+    def of(cls, matrix: np.ndarray, people: np.ndarray | None = None) -> "Samples":
+        rows = np.arange(len(matrix))
+        codes = rows if people is None else np.unique(people, return_inverse=True)[1]
+        return cls(np.asarray(matrix), rows, range(matrix.shape[1]), codes, Memo())
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each person's rows weigh 1 together."""
+        return 1 / np.bincount(self.people)[self.people]
+
+    def balanced_weights(self, codes: np.ndarray) -> np.ndarray:
+        """As `weights`, but all classes weigh the same too. The total is the number of people."""
+        totals = np.bincount(codes, self.weights)
+        return self.weights * totals.sum() / (np.count_nonzero(totals) * totals[codes])
+
+    def values(self, dtype: Any = np.float64, part: slice = slice(None)) -> np.ndarray:
+        """A new array with the numbers, or with those of a slice of the columns."""
+        columns = self.columns[part]
+        if isinstance(columns, range):
+            values = self.matrix[self.rows, columns.start : columns.stop]
+        else:
+            values = self.matrix[np.ix_(self.rows, columns)]
+        values = values.astype(dtype, copy=False)
+        if self.centre is not None and self.gain is not None:
+            values -= self.centre[part].astype(dtype, copy=False)
+            values *= self.gain[part].astype(dtype, copy=False)
+            values[np.isnan(values)] = 0
+        return values
+
+    def strips(self) -> Iterator[slice]:
+        """Slices of the columns that are small enough to stay in the processor's cache."""
+        width = max(_STRIP_CELLS // len(self), 1024)
+        return (slice(start, start + width) for start in range(0, self.n_columns, width))
+
+    def inner_products(self, other: "Samples", dtype: Any = np.float64) -> np.ndarray:
+        """(our rows, the other's rows), from products in `dtype` that are summed in float64."""
+
+        def compute() -> np.ndarray:
+            products = np.zeros((len(self), len(other)))
+            for strip in other.strips():
+                ours = self.values(dtype, strip)
+                products += ours @ (ours if other is self else other.values(dtype, strip)).T
+            return products
+
+        return self.remember(("inner products", other, dtype), compute, other.is_transient)
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        """`values @ coefficients`."""
+        return np.sum([self.values(part=strip) @ coefficients[strip] for strip in self.strips()], axis=0)
+
+    def combine(self, row_weights: np.ndarray) -> np.ndarray:
+        """`values.T @ row_weights`."""
+        return np.concatenate([self.values(part=strip).T @ row_weights for strip in self.strips()])
+
+    def take_rows(self, rows: np.ndarray, *, transient: bool = True) -> "Samples":
+        if self.cut_from:
+            source, columns = self.cut_from
+            return source.take_rows(rows, transient=transient).take_columns(columns, transient=self.is_transient)
+        transient = transient or self.is_transient
+        return self.remember(
+            ("rows", rows.tobytes()),
+            lambda: replace(self, rows=self.rows[rows], people=self.people[rows], is_transient=transient),
+            transient,
+        )
+
+    def take_columns(self, columns: Columns, *, transient: bool = False) -> "Samples":
+        transient = transient or self.is_transient
+        if self.cut_from:
+            source, earlier = self.cut_from
+            return source.take_columns(_pick(earlier, columns), transient=transient)
+        index = _as_index(columns)
+        return self.remember(
+            ("columns", columns if isinstance(columns, range) else columns.tobytes()),
+            lambda: replace(
+                self,
+                columns=_pick(self.columns, columns),
+                centre=None if self.centre is None else self.centre[index],
+                gain=None if self.gain is None else self.gain[index],
+                is_transient=transient,
+                cut_from=(self, columns),
+            ),
+            transient,
+        )
+
+    def standardized(self, centre: np.ndarray, gain: np.ndarray, *, transient: bool) -> "Samples":
+        """`(values - centre) * gain`, with 0 for what is missing."""
+        plain = self if self.centre is None else self.holding(self.values(), transient=transient)
+        return replace(plain, centre=centre, gain=gain, cut_from=None, is_transient=transient or self.is_transient)
+
+    def holding(self, matrix: np.ndarray, *, transient: bool) -> "Samples":
+        """The same people with other features."""
+        columns = range(matrix.shape[1])
+        return Samples(matrix, np.arange(len(self)), columns, self.people, self.memo, transient or self.is_transient)
+
+    def remember(self, key: Hashable, compute: Callable[[], Value], transient: bool = False) -> Value:
+        """`compute()`, once. Pass `transient` if it depends on labels."""
+        store = self.memo.transient if transient or self.is_transient else self.memo.lasting
+        if (self, key) not in store:
+            store[self, key] = compute()
+        return store[self, key]
+
+
+def side_by_side(parts: list[Samples]) -> Samples:
+    """Join the columns of the same rows. Views of one source stay a view."""
+    if len(parts) == 1:
+        return parts[0]
+    transient = any(part.is_transient for part in parts)
+    cuts = [part.cut_from for part in parts if part.cut_from]
+    if len(cuts) == len(parts) and all(source is cuts[0][0] for source, _ in cuts):
+        columns = np.concatenate([np.arange(c.start, c.stop) if isinstance(c, range) else c for _, c in cuts])
+        is_run = (np.diff(columns) == 1).all()
+        return cuts[0][0].take_columns(range(columns[0], columns[-1] + 1) if is_run else columns, transient=transient)
+    dtype = np.result_type(*(part.matrix for part in parts))
+    return parts[0].holding(np.hstack([part.values(dtype) for part in parts]), transient=transient)
+
+
+def _as_index(columns: Columns) -> slice | np.ndarray:
+    return slice(columns.start, columns.stop) if isinstance(columns, range) else columns
+
+
+def _pick(columns: Columns, positions: Columns) -> Columns:
+    if isinstance(positions, range):
+        return columns[positions.start : positions.stop]
+    return columns.start + positions if isinstance(columns, range) else columns[positions]

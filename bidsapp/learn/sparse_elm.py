@@ -1,0 +1,89 @@
+"""The regularised ELM of Lama et al. (2017), which hands doubtful cases to sparse representation."""
+
+import numpy as np
+from scipy import optimize
+
+from bidsapp.learn.base import per_class
+from bidsapp.learn.elm import ELM
+from bidsapp.learn.preprocessing import reciprocal
+from bidsapp.learn.samples import Samples
+from bidsapp.learn.tuning import Grid
+
+
+class SparseFallbackELM(ELM):
+    """An ELM that defers where the gap between its two largest outputs is below `threshold`.
+
+    Such a row is coded sparsely over the training rows, and goes to the class whose rows leave the least
+    residual (Wright et al. 2009). Its score stays within the doubtful range. The code is non-negative: among
+    centred features, minus a control looks like a patient.
+
+    Parameters
+    ----------
+    threshold : the outputs aim at -1 and 1, so a sure answer has a gap of 2. At 0 it never defers.
+    sparsity : the L1 penalty of the code, for rows of unit length.
+    """
+
+    exported = (*ELM.exported, "atoms_", "atom_classes_", "threshold", "sparsity")
+    holds_individuals = True
+    path_parameters = ("threshold", *ELM.path_parameters)
+
+    def __init__(
+        self,
+        n_hidden: int = 100,
+        C: float = 1.0,
+        threshold: float = 0.2,
+        sparsity: float = 0.1,
+        n_draws: int = 100,
+        tuning_draws: int = 3,
+        random_state: int = 0,
+    ) -> None:
+        super().__init__(n_hidden, C, n_draws, tuning_draws, random_state)
+        self.threshold = threshold
+        self.sparsity = sparsity
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        super().learn(samples, codes)
+        self.atoms_, self.atom_classes_ = _unit_length(samples.values()), codes
+
+    def decide(self, samples: Samples) -> np.ndarray:
+        scores = super().decide(samples)[None]
+        return self._deferred(scores, [self.threshold], samples, self.atoms_, self.atom_classes_)[0]
+
+    def decide_path(self, train: Samples, codes: np.ndarray, test: Samples, grid: Grid) -> np.ndarray:
+        scores = super().decide_path(train, codes, test, grid)
+        thresholds = list(grid.get("threshold", [self.threshold]))
+        return self._deferred(scores, thresholds, test, _unit_length(train.values()), codes)
+
+    def _deferred(
+        self,
+        scores: np.ndarray,
+        thresholds: list[float],
+        samples: Samples,
+        atoms: np.ndarray,
+        classes: np.ndarray,
+    ) -> np.ndarray:
+        """From (candidates, rows, scores) to (thresholds x candidates, rows, scores)."""
+        top = np.sort(per_class(scores), axis=-1)
+        gaps = top[..., -1] - top[..., -2]
+        leads = np.zeros(scores.shape[1:])
+        rows = _unit_length(samples.values())
+        for row in np.flatnonzero((gaps < max(thresholds)).any(axis=0)):
+            code = sparse_code(atoms, rows[row], self.sparsity)
+            parts = (classes == np.arange(classes.max() + 1)[:, None]) * code @ atoms
+            residuals = np.linalg.norm(rows[row] - parts, axis=1)
+            leads[row] = ((residuals.mean() - residuals) / (residuals.sum() or 1))[-scores.shape[2] :]
+        return np.concatenate([np.where(gaps[..., None] < limit, limit * leads, scores) for limit in thresholds])
+
+
+def sparse_code(atoms: np.ndarray, row: np.ndarray, sparsity: float) -> np.ndarray:
+    """The c >= 0 that minimises |row - c @ atoms|^2 / 2 + sparsity * sum(c).
+
+    Its dual is a least-distance problem, which one call of NNLS solves exactly (Lawson and Hanson 1974).
+    """
+    pull = atoms @ row - sparsity
+    solution = optimize.nnls(np.vstack([atoms.T, pull]), np.append(np.zeros(len(row)), 1))[0]
+    return solution / (1 - pull @ solution)
+
+
+def _unit_length(rows: np.ndarray) -> np.ndarray:
+    return rows * reciprocal(np.linalg.norm(rows, axis=1, keepdims=True))

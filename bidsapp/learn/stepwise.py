@@ -1,0 +1,102 @@
+"""Stepwise logistic regression by AIC, as R's `step`, with variance inflation factors as `car::vif`."""
+
+from typing import Literal
+
+import numpy as np
+from numba import njit
+
+from bidsapp.learn.logistic import Logistic, StandardDesign
+from bidsapp.learn.logistic_solver import fit_logistic, loss_and_slopes
+from bidsapp.learn.samples import Samples
+
+
+class StepwiseLogistic(Logistic):
+    """Each round makes the one addition or removal that lowers the AIC most, until none does.
+
+    Parameters
+    ----------
+    start : from no features, or from all.
+    n_forced : how many columns at the end may not be removed. For the VIFs they are one term.
+
+    Attributes
+    ----------
+    moves_, aic_trace_, vif_ : one entry per score. A move is ("+" or "-", feature); `vif_` maps each kept
+        feature, and "forced", to its factor.
+    """
+
+    def __init__(self, start: Literal["null", "full"] = "null", n_forced: int = 0) -> None:
+        self.start = start
+        self.n_forced = n_forced
+
+    def notes(self) -> dict[str, float]:
+        factors = [value for own in self.vif_ for term, value in own.items() if term != "forced"]
+        return {"separated": self.separated_} | ({"VIF": float(np.median(factors))} if factors else {})
+
+    def _fit_each(self, samples: Samples, targets: np.ndarray) -> list[np.ndarray]:
+        if self.start not in ("null", "full"):
+            raise ValueError(f"start must be 'null' or 'full', not {self.start!r}.")
+        standard, weights = StandardDesign(samples.values(), samples.weights), samples.weights
+        design, n_free = standard.design, samples.n_columns - self.n_forced
+        self.moves_, self.aic_trace_, self.vif_, self.separated_, fits = [], [], [], False, []
+        for y in targets:
+            included = np.ones(len(design), dtype=bool)
+            included[1 : n_free + 1] = self.start == "full"
+            b, aic = _refit(design, y, weights, included, np.zeros(len(design)))
+            moves, trace = [], [aic]
+            while True:
+                column, b_next, aic = _best_move(design, y, weights, included, b, n_free)
+                if aic >= trace[-1] - 1e-7:
+                    break
+                moves.append(("-" if included[column] else "+", column - 1))
+                included[column], b = not included[column], b_next
+                trace.append(aic)
+
+            loss, _, variances = loss_and_slopes(b @ design, y, weights)
+            kept = np.flatnonzero(included[1 : n_free + 1]).tolist()
+            factors = variance_inflation(design[included][1:].T, variances, self.n_forced)
+            self.moves_.append(moves)
+            self.aic_trace_.append(trace)
+            self.vif_.append(dict(zip([*kept, "forced"], factors, strict=False)))
+            self.separated_ |= loss < 1e-3
+            fits.append(standard.on_original_scale(b))
+        return fits
+
+
+def variance_inflation(values: np.ndarray, weights: np.ndarray, n_joint: int = 0) -> np.ndarray:
+    """One factor per column, and one generalised factor (Fox and Monette 1992) for the last `n_joint` together.
+
+    `weights` are p(1 - p) for a logistic model, and ones for a linear one.
+    """
+    weights = weights + 1e-300
+    centred = values - weights @ values / weights.sum()
+    information = centred.T @ (weights[:, None] / weights.sum() * centred)
+    inverse = np.linalg.pinv(information, hermitian=True)
+    single = (np.diag(information) * np.diag(inverse))[: values.shape[1] - n_joint]
+    if not n_joint:
+        return single
+    return np.append(single, np.linalg.det(information[-n_joint:, -n_joint:] @ inverse[-n_joint:, -n_joint:]))
+
+
+@njit(cache=True)
+def _refit(
+    design: np.ndarray, y: np.ndarray, weights: np.ndarray, included: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, float]:
+    columns = np.flatnonzero(included)
+    fitted, loss = fit_logistic(design[columns], y, weights, np.zeros(len(columns)), start[columns])
+    b = np.zeros(len(design))
+    b[columns] = fitted
+    return b, 2 * loss + 2 * len(columns)
+
+
+@njit(cache=True)
+def _best_move(
+    design: np.ndarray, y: np.ndarray, weights: np.ndarray, included: np.ndarray, b: np.ndarray, n_free: int
+) -> tuple[int, np.ndarray, float]:
+    best = (0, b, np.inf)
+    for column in range(1, n_free + 1):
+        trial = included.copy()
+        trial[column] = not trial[column]
+        fitted, aic = _refit(design, y, weights, trial, b)
+        if aic < best[2]:
+            best = (column, fitted, aic)
+    return best

@@ -1,0 +1,71 @@
+"""Class-weighted support vector machines, one class against the rest, that tune from one Gram matrix."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bidsapp.learn.base import Classifier, LinearScores, memberships
+from bidsapp.learn.kernels import KernelScores, absolute_gamma, squared_distances
+from bidsapp.learn.samples import Samples
+from bidsapp.learn.svm_solver import solve_svm
+from bidsapp.learn.tuning import Grid
+
+
+class LinearSVM(LinearScores, Classifier):
+    """scikit-learn's `SVC(kernel="linear", class_weight="balanced")`."""
+
+    exported = ("coef_", "intercept_")
+    path_parameters = ("C",)
+
+    def __init__(self, C: float = 1.0) -> None:
+        self.C = C
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        dual, intercept = svm_path(samples.inner_products(samples), samples, codes, [self.C])
+        self.coef_, self.intercept_ = samples.combine(dual[0]).T, intercept[0]
+
+    def decide_path(self, train: Samples, codes: np.ndarray, test: Samples, grid: Grid) -> np.ndarray:
+        dual, intercept = svm_path(train.inner_products(train), train, codes, grid["C"])
+        return test.inner_products(train) @ dual + intercept[:, None]
+
+
+class RBFSVM(KernelScores, Classifier):
+    """`gamma` is a multiple of 1 / (the features' total variance)."""
+
+    path_parameters = ("gamma", "C")
+
+    def __init__(self, C: float = 1.0, gamma: float = 1.0) -> None:
+        self.C = C
+        self.gamma = gamma
+
+    def learn(self, samples: Samples, codes: np.ndarray) -> None:
+        gamma = absolute_gamma(self.gamma, samples)
+        dual, intercept = svm_path(np.exp(-gamma * squared_distances(samples, samples)), samples, codes, [self.C])
+        self._store(samples, gamma, dual[0], intercept[0])
+
+    def decide_path(self, train: Samples, codes: np.ndarray, test: Samples, grid: Grid) -> np.ndarray:
+        scores = []
+        for relative in grid.get("gamma", [self.gamma]):
+            gamma = absolute_gamma(relative, train)
+            kernel, across = (np.exp(-gamma * squared_distances(side, train)) for side in (train, test))
+            dual, intercept = svm_path(kernel, train, codes, grid.get("C", [self.C]))
+            scores.append(across @ dual + intercept[:, None])
+        return np.concatenate(scores)
+
+
+def svm_path(
+    kernel: np.ndarray, samples: Samples, codes: np.ndarray, penalties: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Dual coefficients (penalties, rows, scores) and intercepts (penalties, scores)."""
+    members = memberships(codes)
+    dual, intercept = np.empty((len(penalties), *members.shape)), np.empty((len(penalties), members.shape[1]))
+    for score, positive in enumerate(members.T):
+        weights = samples.balanced_weights(positive.astype(int))
+        is_hard = False
+        for position in np.argsort(penalties):
+            # Once no row is at its bound, a larger C changes nothing.
+            if not is_hard:
+                solution = solve_svm(kernel, positive, penalties[position] * weights)
+                is_hard = bool((np.abs(solution[0]) < 0.999 * penalties[position] * weights).all())
+            dual[position, :, score], intercept[position, score] = solution
+    return dual, intercept

@@ -1,0 +1,83 @@
+"""Values on a triangle mesh: resampling between spheres, smoothing, and clusters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, spatial
+from scipy.sparse import csgraph, linalg
+
+from bidsapp.measures.spatial import SIGMA_PER_FWHM
+
+_DIFFUSION_STEPS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    points: np.ndarray  # (vertices, 3), in mm
+    faces: np.ndarray  # (triangles, 3)
+
+    @cached_property
+    def vertex_areas(self) -> np.ndarray:
+        a, b, c = self.points[self.faces.T].astype(float)
+        areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
+        return np.bincount(self.faces.ravel(), np.repeat(areas / 3, 3), len(self.points))
+
+    def conductances(self) -> sparse.csr_array:
+        """The cotangent weights of the Laplace-Beltrami operator, by pair of vertices."""
+        tips, starts, ends = (np.roll(self.faces, shift, axis=1).ravel() for shift in range(3))
+        first, second = (self.points[side].astype(float) - self.points[tips] for side in (starts, ends))
+        cotangents = np.vecdot(first, second) / np.linalg.norm(np.cross(first, second), axis=1)
+        half = sparse.csr_array((cotangents / 2, (starts, ends)), shape=(len(self.points),) * 2)
+        return half + half.T
+
+    def clusters(self, members: np.ndarray) -> np.ndarray:
+        """A number from 0 for each connected patch of the marked vertices, and -1 elsewhere."""
+        starts, ends = self.faces.ravel(), np.roll(self.faces, 1, axis=1).ravel()
+        touching = sparse.csr_array((np.ones(len(starts)), (starts, ends)), shape=(len(self.points),) * 2)
+        labels = np.full(len(members), -1)
+        labels[members] = csgraph.connected_components(touching[members][:, members], directed=False)[1]
+        return labels
+
+
+class SurfaceSmoother:
+    """Gaussian smoothing along the surface, as the diffusion of heat."""
+
+    def __init__(self, mesh: Mesh, fwhm: float) -> None:
+        self._areas = mesh.vertex_areas
+        weights = mesh.conductances().maximum(0)  # an obtuse triangle must not make a value negative
+        step = (fwhm * SIGMA_PER_FWHM) ** 2 / 2 / _DIFFUSION_STEPS
+        system = sparse.diags_array(self._areas) + step * csgraph.laplacian(weights)
+        self._solve = linalg.factorized(sparse.csc_array(system))
+
+    def spread(self, amounts: np.ndarray) -> np.ndarray:
+        """For area and volume: the total is kept."""
+        for _ in range(_DIFFUSION_STEPS):
+            amounts = self._areas * self._solve(amounts)
+        return amounts
+
+    def average(self, values: np.ndarray) -> np.ndarray:
+        """For thickness: a local mean of the known values. NaN stays NaN."""
+        weights = self._areas * np.isfinite(values)
+        return self.spread(weights * np.nan_to_num(values)) / np.where(weights > 0, self.spread(weights), np.nan)
+
+
+class SphereResampler:
+    """Links each vertex of two registered spheres with the nearest one of the other, so that none is missed."""
+
+    def __init__(self, source: np.ndarray, target: np.ndarray) -> None:
+        source, target = (points / np.linalg.norm(points, axis=1, keepdims=True) for points in (source, target))
+        self.nearest_source = spatial.KDTree(source).query(target)[1]
+        rows = np.append(spatial.KDTree(target).query(source)[1], np.arange(len(target)))
+        columns = np.append(np.arange(len(source)), self.nearest_source)
+        links = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(target), len(source))).minimum(1)
+        self._shares = links @ sparse.diags_array(1 / links.sum(axis=0))
+
+    def total(self, amounts: np.ndarray) -> np.ndarray:
+        """Every source vertex's amount goes to its targets, so the sum is kept."""
+        return self._shares @ amounts
+
+    def mean(self, values: np.ndarray, areas: np.ndarray) -> np.ndarray:
+        """Weighted by area; NaN where most of the area has no value."""
+        known = self.total(areas * np.isfinite(values))
+        return self.total(areas * np.nan_to_num(values)) / np.where(known > self.total(areas) / 2, known, np.nan)

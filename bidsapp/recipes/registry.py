@@ -1,0 +1,52 @@
+"""The stable names of steps. Recipes and saved models use these, so classes are free to move."""
+
+from dataclasses import dataclass
+
+from bidsapp import learn
+from bidsapp.learn.base import Step
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`phrase` and `cites` feed the methods text. Steps without a phrase are placed by us, not by recipes."""
+
+    estimator: type[Step]
+    phrase: str = ""
+    cites: tuple[str, ...] = ()
+
+
+STEPS = {
+    "standardize": Entry(learn.Standardize, "mean imputation and standardisation"),
+    "ttest": Entry(learn.TTestFilter, "a two-sample t-test filter"),
+    "cluster_ttest": Entry(learn.ClusterTTest, "a t-test filter with a least cluster size", ("Ward 2000",)),
+    "correlation_filter": Entry(learn.CorrelationFilter, "a filter on the correlation with the label"),
+    "svm_rfe": Entry(learn.SVMRFE, "recursive feature elimination with a linear SVM", ("Guyon 2002",)),
+    "lasso": Entry(learn.LassoSelector, "selection by the LASSO", ("Tibshirani 1996",)),
+    "mrmr": Entry(learn.MRMR, "minimum-redundancy maximum-relevance selection", ("Peng 2005",)),
+    "forward": Entry(learn.ForwardSelector, "forward selection around an extreme learning machine"),
+    "pca": Entry(learn.PrincipalComponents, "principal component analysis"),
+    "ridge": Entry(learn.GramRidge, "ridge regression on class-weighted targets, tuned by leaving out each person"),
+    "elm": Entry(learn.ELM, "an extreme learning machine", ("Huang 2006",)),
+    "sparse_fallback_elm": Entry(
+        learn.SparseFallbackELM,
+        "a regularised extreme learning machine that defers doubtful cases to sparse representation",
+        ("Huang 2006", "Wright 2009"),
+    ),
+    "linear_svm": Entry(learn.LinearSVM, "a class-weighted linear support vector machine"),
+    "rbf_svm": Entry(learn.RBFSVM, "a class-weighted support vector machine with a Gaussian kernel"),
+    "ivm": Entry(learn.ImportVectorMachine, "an import vector machine", ("Zhu 2005",)),
+    "elastic_net": Entry(learn.LogisticElasticNet, "logistic regression with the elastic net", ("Friedman 2010",)),
+    "stepwise": Entry(learn.StepwiseLogistic, "stepwise logistic regression by AIC"),
+    "tune": Entry(learn.Tuned, "a grid search in inner folds"),
+    "fusion": Entry(learn.Fusion, "calibrated non-negative stacking of one model per block", ("Breiman 1996",)),
+    "hierarchy": Entry(learn.Hierarchy, "a tree of two-class decisions"),
+    "columns": Entry(learn.ColumnRange),
+    "concatenate": Entry(learn.Concatenate),
+    "regress_out": Entry(learn.RegressOut),
+    "combat": Entry(learn.ComBat),
+    "tangent": Entry(learn.TangentSpace),
+}
+RECIPE_STEPS = [name for name, entry in STEPS.items() if entry.phrase]
+HOLDERS = ("tune", "fusion", "hierarchy")  # they hold further `steps`
+# Arguments that come from the cohort or the split, not from a recipe.
+SUPPLIED = frozenset({"estimator", "grid", "members", "maps", "n_forced", "class_names", "random_state"})

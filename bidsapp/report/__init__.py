@@ -1,0 +1,1 @@
+"""Written derivatives in; HTML, figures and methods text out."""

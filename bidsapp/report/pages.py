@@ -1,0 +1,74 @@
+"""The pieces of a page, and the templates that lay them out. All text is escaped there."""
+
+import base64
+import math
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bidsapp import __version__
+
+
+@dataclass(frozen=True)
+class Picture:
+    path: Path
+    caption: str
+    is_wide: bool = True
+
+    @property
+    def source(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.path.read_bytes()).decode()}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """A cell may be a pair: a value, and a remark in smaller type. `marked` rows stand out."""
+
+    caption: str
+    columns: list[str]
+    rows: list[list[Any]]
+    note: str = ""
+    marked: tuple[int, ...] = ()
+    is_folded: bool = False
+
+
+@dataclass
+class Section:
+    title: str
+    items: list[Picture | Table | str] = field(default_factory=list)
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(version=__version__, **context)
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}f}"
+
+
+def percent(value: float | None, digits: int = 0) -> str:
+    return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}%}"
+
+
+def p_text(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.00095 else number(value, 3)
+
+
+def in_words(items: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bidsapp.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests.update(picture=lambda item: isinstance(item, Picture), table=lambda item: isinstance(item, Table))
+    return environment

@@ -1,0 +1,1 @@
+"""Group differences in voxels, vertices, edges and demographics. Arrays in, arrays out."""

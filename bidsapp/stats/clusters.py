@@ -1,0 +1,85 @@
+"""Clusters of voxels, and the size that smooth noise rarely reaches (AlphaSim; Ward 2000)."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numba import njit
+from scipy import special
+
+from bidsapp.blocks import Voxels
+from bidsapp.measures.neighbours import neighbour_table
+from bidsapp.measures.spatial import SIGMA_PER_FWHM
+
+
+def cluster_sizes(signs: np.ndarray, voxels: Voxels, connectivity: int = 18) -> np.ndarray:
+    """For each voxel, the size of its cluster of equal sign. `signs` is int8: 1, -1, or 0 for no cluster."""
+    return _flood(signs, _neighbours(voxels, connectivity))
+
+
+def largest_noise_clusters(
+    voxels: Voxels, p_values: Sequence[float], connectivity: int = 18, n_fields: int = 1000, seed: int = 0
+) -> np.ndarray:
+    """(fields, p values): the largest cluster of one sign in Gaussian noise of the voxels' smoothness."""
+    rng = np.random.default_rng(seed)
+    kernels = [_smoother(n, voxels.fwhm / size) for n, size in zip(voxels.mask.shape, voxels.voxel_size, strict=True)]
+    limits = -special.ndtri(np.asarray(p_values) / 2)
+    largest = np.empty((n_fields, len(limits)), dtype=int)
+    for sizes in largest:
+        field = rng.standard_normal([kernel.shape[1] for kernel in kernels], dtype=np.float32)
+        for kernel in kernels:
+            field = np.tensordot(field, kernel, axes=(0, 1))
+        z = field[voxels.mask] / np.sqrt(np.mean(field**2))
+        for position, limit in enumerate(limits):
+            signs = (z > limit).view(np.int8) - (z < -limit).view(np.int8)
+            sizes[position] = cluster_sizes(signs, voxels, connectivity).max()
+    return largest
+
+
+def least_significant_size(largest: np.ndarray, alpha: float = 0.05) -> int:
+    """The smallest size that no more than `alpha` of the noise fields reach."""
+    return int(np.sort(largest)[::-1][int(alpha * len(largest))]) + 1
+
+
+@lru_cache(maxsize=32)
+def monte_carlo_size(voxels: Voxels, p: float, connectivity: int = 18, alpha: float = 0.05) -> int:
+    """The least cluster size at a two-sided voxel p, from 1000 fields."""
+    usual = (0.05, 0.01, 0.001)
+    p_values = usual if p in usual else (p,)
+    return least_significant_size(_simulated(voxels, p_values, connectivity)[:, p_values.index(p)], alpha)
+
+
+_simulated = lru_cache(maxsize=4)(largest_noise_clusters)
+
+
+@lru_cache(maxsize=4)
+def _neighbours(voxels: Voxels, connectivity: int) -> np.ndarray:
+    return neighbour_table(voxels.mask, connectivity)
+
+
+def _smoother(size: int, fwhm_voxels: float) -> np.ndarray:
+    """(size, padded size): a Gaussian averaged over each voxel's width, which also crops the padding."""
+    sigma = max(fwhm_voxels * SIGMA_PER_FWHM, 1e-6)
+    padding = int(np.ceil(3 * sigma))
+    distance = np.arange(size + 2 * padding) - padding - np.arange(size)[:, None]
+    kernel = special.ndtr((distance + 0.5) / sigma) - special.ndtr((distance - 0.5) / sigma)
+    return np.where(kernel > 1e-8, kernel, 0).astype(np.float32)
+
+
+@njit(cache=True)
+def _flood(signs: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    sizes = np.zeros(len(signs), dtype=np.int32)
+    members = np.empty(len(signs), dtype=np.int32)
+    for seed in range(len(signs)):
+        if signs[seed] == 0 or sizes[seed]:
+            continue
+        members[0], sizes[seed] = seed, 1
+        visited, found = 0, 1
+        while visited < found:
+            for other in neighbours[members[visited]]:
+                if other >= 0 and signs[other] == signs[seed] and not sizes[other]:
+                    members[found], sizes[other] = other, 1
+                    found += 1
+            visited += 1
+        sizes[members[:found]] = found
+    return sizes

@@ -1,0 +1,1 @@
+"""Outer splits, evaluation, metrics, permutations and comparisons. Nothing here knows a method by name."""

@@ -1,0 +1,32 @@
+"""Differences between models that were validated on the same folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from bidsapp.validation.metrics import VARIANCE_FACTOR, Estimate, Z
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    ci_low: float
+    ci_high: float
+    p_value: float
+
+
+def difference(first: Estimate, second: Estimate) -> Difference:
+    """DeLong's paired test, with the variance doubled for the overlap of the training sets."""
+    value = first.value - second.value
+    error = np.sqrt(VARIANCE_FACTOR * np.sum((first.influence - second.influence) ** 2))
+    p = 2 * stats.norm.sf(abs(value) / error) if error > 1e-12 else float(abs(value) < 1e-12)
+    return Difference(value, value - Z * error, value + Z * error, float(p))
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """p values adjusted for their number (Holm 1979)."""
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
+    return np.minimum(adjusted, 1)
