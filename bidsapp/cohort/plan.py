@@ -20,4 +20,4 @@ class CohortPlan(BaseModel):
     label_column: str | None = None
     include: list[str] = []
     sessions: Sessions = "first"
-    visit_window: NonNegativeFloat = 180  # days between a scan and the clinical visit that describes it
+    visit_window: NonNegativeFloat = 180.0  # days between a scan and the clinical visit that describes it

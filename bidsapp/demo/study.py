@@ -16,7 +16,7 @@ from bidsapp.settings import Resources
 VOXEL_SIZE = 6.0
 
 
-def simulate_study(root: Path, n_people: int, seed: int, resources: Resources) -> None:
+def simulate_study(root: Path, n_people: int, seed: int, resources: Resources, voxel_size: float = VOXEL_SIZE) -> None:
     """A finished simulation with the same size and seed is kept as it is."""
     generator = {"Name": SIMULATOR, "Version": __version__, "Description": f"{n_people} people, seed {seed}"}
     description = {"Name": "Simulated study", "BIDSVersion": "1.11.1", "GeneratedBy": [generator]}
@@ -29,10 +29,10 @@ def simulate_study(root: Path, n_people: int, seed: int, resources: Resources) -
     write_json(root / "dataset_description.json", description)
     people = draw_people(n_people, seed)
     write_clinical_tables(root, people)
-    list(run_tasks(partial(_write_scans, root / "derivatives"), people, resources, "Simulating"))
+    list(run_tasks(partial(_write_scans, root / "derivatives", voxel_size), people, resources, "Simulating"))
     write_json(finished, description | {"DatasetType": "derivative"})
 
 
-def _write_scans(derivatives: Path, person: Person) -> None:
-    write_run(derivatives / "fmriprep", person, VOXEL_SIZE)
+def _write_scans(derivatives: Path, voxel_size: float, person: Person) -> None:
+    write_run(derivatives / "fmriprep", person, voxel_size)
     write_reconstruction(derivatives / "freesurfer", person)

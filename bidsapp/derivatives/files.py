@@ -66,7 +66,6 @@ def read_table(path: Path) -> pd.DataFrame:
         na_values=[MISSING],
         keep_default_na=False,
         skip_blank_lines=False,
-        float_precision="round_trip",
         dtype=dict.fromkeys(_NAME_COLUMNS, str),
     )
     return _edit_text(table, _ESCAPED, "")

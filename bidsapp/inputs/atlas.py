@@ -100,7 +100,7 @@ def load_seeds(specifications: tuple[str, ...], voxel_size: float) -> Atlas:
             voxels.append(np.flatnonzero(distance <= radius))
         else:
             voxels.append(_mask_voxels(Path(place), grid))
-        if not names[-1] or not grid.mask.ravel()[voxels[-1]].any():
+        if place and not (names[-1] and grid.mask.ravel()[voxels[-1]].any()):
             raise InputError(f"The seed '{specification}' needs a name and a place in the grey matter.")
     return _atlas(Path("seeds"), names, voxels, grid)
 

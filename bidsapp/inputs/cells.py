@@ -75,12 +75,12 @@ def _readings(line: int, text: str) -> dict[bool, datetime]:
     """The date under each order (day first or not) that the text allows."""
     try:
         # A part that the text leaves out shows as a difference between the two defaults.
-        first, second = (parser.parse(text, default=datetime(2000 + i, 1 + i, 1 + i)) for i in (0, 1))
+        first, second = (parser.parse(text, default=datetime(2000 + i, 1 + 2 * i, 1 + i)) for i in (0, 1))
+        if first != second or (text.isdigit() and len(text) != 8):
+            raise ValueError("incomplete")
         swapped = parser.parse(text, dayfirst=True)
     except (ValueError, OverflowError):
-        first = second = None
-    if first is None or first != second or (text.isdigit() and len(text) != 8):
-        raise BadCell(line, f"'{text}' is not a date. Write dates as YYYY-MM-DD.")
+        raise BadCell(line, f"'{text}' is not a date. Write dates as YYYY-MM-DD.") from None
     numeric = re.match(r"(\d{1,2})[./-](\d{1,2})[./-]\d", text)
     if _YEAR_FIRST.match(text) or not numeric:
         return {True: first, False: first}

@@ -32,7 +32,7 @@ class ComBat(Transformer):
         features, extra = split_covariates(samples, self.n_sites + self.n_covariates)
         sites, covariates = extra[:, : self.n_sites] == 1, extra[:, self.n_sites :]
         seen = np.flatnonzero(sites.sum(axis=0) >= MIN_ROWS_PER_SITE)
-        self.covariate_mean_ = column_moments(covariates)[0]
+        self.covariate_mean_, covariate_spread = column_moments(covariates)
         self.slopes_, self.mean_ = (
             np.zeros((self.n_covariates, features.n_columns)),
             np.zeros(features.n_columns),
@@ -46,7 +46,7 @@ class ComBat(Transformer):
 
         rows = sites[:, seen].any(axis=1)
         values, sites = features.values()[rows], sites[rows][:, seen]
-        deviations = np.nan_to_num(covariates[rows] - self.covariate_mean_)
+        deviations = np.nan_to_num(covariates[rows] - self.covariate_mean_) * (covariate_spread > 0)
         design = np.column_stack([sites, deviations])
         fit = least_squares(design, values)
         known = sites.T.astype(float) @ np.isfinite(values)

@@ -69,10 +69,11 @@ class RegressOut(Transformer):
     def learn(self, samples: Samples, codes: None) -> None:
         features, covariates = split_covariates(samples, self.n_covariates)
         self.covariate_mean_, spread = column_moments(covariates)
-        gain = reciprocal(spread)
-        design = np.column_stack([np.nan_to_num(covariates - self.covariate_mean_) * gain, np.ones(len(samples))])
+        design = np.column_stack(
+            [np.nan_to_num(covariates - self.covariate_mean_) * (spread > 0), np.ones(len(samples))]
+        )
         fits = [least_squares(design, features.values(part=strip))[:-1] for strip in features.strips()]
-        self.slopes_ = np.hstack(fits) * gain[:, None]
+        self.slopes_ = np.hstack(fits)
 
     def apply(self, samples: Samples, transient: bool) -> Samples:
         features, covariates = split_covariates(samples, self.n_covariates)
@@ -94,10 +95,13 @@ def split_covariates(samples: Samples, n_covariates: int) -> tuple[Samples, np.n
 def least_squares(design: np.ndarray, values: np.ndarray) -> np.ndarray:
     """(regressors, columns): each column fitted on the rows in which it is known."""
     known = ~np.isnan(values)
+    # Beside head size in mm^3, an indicator would otherwise look like rounding error.
+    gain = reciprocal(np.linalg.norm(design, axis=0))
+    design = design * gain
     moments = design.T @ np.where(known, values, 0)
     coefficients = np.linalg.pinv(design.T @ design, hermitian=True, rtol=1e-10) @ moments
     if len(gapped := np.flatnonzero(~known.all(axis=0))):
         normal = np.einsum("nc,ni,nj->cij", known[:, gapped].astype(float), design, design, optimize=True)
         inverse = np.linalg.pinv(normal, hermitian=True, rtol=1e-10)
         coefficients[:, gapped] = np.einsum("cij,jc->ic", inverse, moments[:, gapped])
-    return coefficients
+    return coefficients * gain[:, None]

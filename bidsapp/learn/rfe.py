@@ -18,14 +18,14 @@ class SVMRFE(Selector):
     Parameters
     ----------
     n_features : how many to keep; all, where there are no more.
-    step : how many leave in each round, or below 1 their share of the original number.
+    per_round : how many leave in each round, or below 1 their share of the original number.
     """
 
     path_parameters = ("n_features",)
 
-    def __init__(self, n_features: int = 100, step: float = 0.02, C: float = 1.0) -> None:
+    def __init__(self, n_features: int = 100, per_round: float = 0.02, C: float = 1.0) -> None:
         self.n_features = n_features
-        self.step = step
+        self.per_round = per_round
         self.C = C
 
     def learn(self, samples: Samples, codes: np.ndarray) -> None:
@@ -42,10 +42,10 @@ class SVMRFE(Selector):
 
     def _eliminate(self, samples: Samples, codes: np.ndarray, least: int) -> np.ndarray:
         """The features in the order in which they leave, valid down to `least` of them."""
-        if least < 1 or self.step <= 0:
-            raise ValueError("n_features and step must be positive.")
+        if least < 1 or self.per_round <= 0:
+            raise ValueError("n_features and per_round must be positive.")
         order = np.arange(samples.n_columns)
-        step = int(max(1, self.step * len(order)) if self.step < 1 else self.step)
+        step = int(max(1, self.per_round * len(order)) if self.per_round < 1 else self.per_round)
         features = np.ascontiguousarray(samples.values().T)
         gram = features.T @ features
         rows = order.copy()  # of `features`, for each place in `order`

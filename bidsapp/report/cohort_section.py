@@ -46,7 +46,13 @@ def cohort_section(analysis: AnalysisView) -> Section:
     )
     section.items += summary.notes
     if len(exclusions):
-        rows = exclusions[["participant_id", "session_id", "label", "reason"]].fillna("").to_numpy().tolist()
+        rows = (
+            exclusions[["participant_id", "session_id", "label", "reason"]]
+            .astype(object)
+            .fillna("")
+            .to_numpy()
+            .tolist()
+        )
         caption = f"The {len(rows)} exclusions, with their reasons"
         section.items.append(
             Table(caption, ["Participant", "Session", "Label", "Reason"], rows, is_folded=len(rows) > 8)
@@ -89,7 +95,7 @@ def scores_section(analysis: AnalysisView) -> Section:
     table = analysis.table("predictions")
     first = next(iter((analysis.summary.model_card or {})["classes"]))
     rows = []
-    for row in table.fillna({"session_id": "", "truth": ""}).itertuples():
+    for row in table.astype(object).fillna({"session_id": "", "truth": ""}).itertuples():
         remarks = (["in the training set"] if row.in_training_set else []) + (
             [f"far from the training data in {row.far_in}"] if row.far_from_training else []
         )

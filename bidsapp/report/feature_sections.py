@@ -233,9 +233,8 @@ def _clusters(view: ContrastView) -> Iterator[Table | str]:
         if view.files("*stat-t_*_statmap.json"):
             yield "No voxel, vertex or cluster survives correction."
         return
-    table = table.reindex(columns=[*dict.fromkeys([*table, "hemisphere", "p_cluster"])]).fillna(
-        {"hemisphere": "", "region": "n/a"}
-    )
+    table = table.reindex(columns=[*dict.fromkeys([*table, "hemisphere", "p_cluster"])])
+    table = table.astype({"hemisphere": object, "region": object}).fillna({"hemisphere": "", "region": "n/a"})
     rows = [
         [
             block_title(r.block),
@@ -294,7 +293,8 @@ def _edges(view: ContrastView) -> Iterator[Picture | Table]:
             # A class's picture would repeat in every contrast that it is part of.
             if view.summary.name == view.analysis.summary.contrasts[0].name:
                 groups = {
-                    name: table.assign(value=table[f"mean_{name}"]).query("value > @threshold") for name in view.classes
+                    name: table.assign(value=table[f"mean_{name}"])[table[f"mean_{name}"] > threshold]
+                    for name in view.classes
                 }
                 draw = partial(brains.draw_edges, panels=groups, label=block_title(block))
                 yield view.picture(

@@ -10,7 +10,7 @@ from bidsapp.stats.clusters import cluster_sizes
 from bidsapp.stats.ttest import exceeds, t_from_sums, two_sided_p
 
 CLUSTER_FORMING_P = 0.001
-_LABELINGS_AT_ONCE = 32
+_LABELINGS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ def test_only_doubtful_rows_go_to_the_class_of_least_residual(make_data):
 @pytest.mark.parametrize(("scoring", "theirs"), [("balanced_accuracy", "balanced_accuracy"), ("auc", "roc_auc")])
 def test_the_tuner_equals_gridsearchcv_along_paths_and_loops(make_data, scoring, theirs):
     X, y = make_data(n_features=80)
-    steps = [("best", SelectKBest()), ("rfe", learn.SVMRFE(step=0.2)), ("elm", learn.ELM(n_draws=2))]
+    steps = [("best", SelectKBest()), ("rfe", learn.SVMRFE(per_round=0.2)), ("elm", learn.ELM(n_draws=2))]
     grid = {"best__k": [30, 60], "rfe__n_features": [5, 20], "elm__n_hidden": [3, 10, 30]}
     ours = learn.Tuned(Pipeline(steps), grid, scoring=scoring).fit(X, y)
     search = GridSearchCV(Pipeline(steps), grid, scoring=theirs, cv=inner_splits(np.arange(60), y, 5, 0)).fit(X, y)

@@ -78,6 +78,13 @@ def test_combat_equals_neurocombat(make_data):
     assert_allclose(ComBat(3, 1).fit_transform(np.column_stack([X, np.eye(3)[site], age])), theirs, atol=1e-4)
 
 
+def test_a_covariates_unit_does_not_matter(make_data):
+    X, site, age = three_sites(make_data)
+    small, large = (np.column_stack([X, np.eye(3)[site], age * unit]) for unit in (1, 1e6))
+    for step in (ComBat(3, 1), RegressOut(3)):
+        assert_allclose(step.fit_transform(large), step.fit_transform(small), atol=1e-8)
+
+
 def test_combat_leaves_an_unseen_site_unchanged(make_data):
     X, site, age = three_sites(make_data)
     columns = np.column_stack([X, np.eye(3)[site], age])

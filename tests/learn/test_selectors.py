@@ -60,7 +60,7 @@ def test_correlation_filter_falls_back_to_the_strongest_and_keeps_forced_columns
 def test_one_elimination_gives_scikit_learns_features_at_every_size(make_data, step):
     X, y = make_data(n_features=300)
     sizes = [33, 120, 299, 500]
-    path = SVMRFE(step=step).learn_path(Samples.of(X), y, {"n_features": sizes})
+    path = SVMRFE(per_round=step).learn_path(Samples.of(X), y, {"n_features": sizes})
     for size, fitted in zip(sizes, path, strict=True):
         theirs = RFE(SVC(kernel="linear", class_weight="balanced"), n_features_to_select=min(size, 300), step=step)
         assert_array_equal(fitted.kept_, theirs.fit(X, y).get_support(indices=True))

@@ -1,0 +1,103 @@
+"""nguyen2019's primary model against the same pipeline and grid from stock parts under GridSearchCV.
+
+scikit-learn has no cluster filter and no ELM, so those two are written plainly here, on SciPy and `Ridge`. The
+grid has 20 widths, where the recipe has 400: ours would take no longer for them, and the stock side 20 times.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+from scipy import ndimage, special, stats
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.feature_selection import RFE
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from timing import timed
+
+from bidsapp import learn
+from bidsapp.blocks import Voxels
+from bidsapp.learn.elm import random_layer
+from bidsapp.learn.folds import inner_splits
+
+SHAPE, N_MAPS, TRAIN, TEST, LEAST_CLUSTER, DRAWS = (20, 20, 20), 4, 100, 60, 40, 3
+SIZES, WIDTHS = [10, 30, 100, 300], list(range(20, 401, 20))
+
+
+class PlainClusters(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        t, p = (values.reshape(N_MAPS, *SHAPE) for values in stats.ttest_ind(X[y == 0], X[y == 1]))
+        self.keep_ = np.zeros(t.shape, bool)
+        for keep, own_t, own_p in zip(self.keep_, t, p, strict=True):
+            for sign in (1, -1):
+                labels = ndimage.label((own_p < 0.05) & (sign * own_t > 0), ndimage.generate_binary_structure(3, 2))[0]
+                keep |= (labels > 0) & (np.bincount(labels.ravel())[labels] >= LEAST_CLUSTER)
+        return self
+
+    def transform(self, X):
+        return X[:, self.keep_.ravel()]
+
+
+class PlainELM(ClassifierMixin, BaseEstimator):
+    def __init__(self, n_hidden=100):
+        self.n_hidden = n_hidden
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        self.layers_ = [random_layer(0, draw, self.n_hidden, X.shape[1]) for draw in range(DRAWS)]
+        ridge = {"alpha": 0.01, "fit_intercept": False, "class_weight": "balanced"}
+        self.ridges_ = [RidgeClassifier(**ridge).fit(hidden, y) for hidden in self._hidden(X)]
+        return self
+
+    def predict(self, X):
+        return (sum(r.decision_function(h) for r, h in zip(self.ridges_, self._hidden(X), strict=True)) > 0).astype(int)
+
+    def _hidden(self, X):
+        return [special.expit(X @ layer[:, :-1].T + layer[:, -1]) for layer in self.layers_]
+
+
+def main():
+    rng, y = np.random.default_rng(0), np.arange(TRAIN + TEST) % 2
+    maps = ndimage.gaussian_filter(rng.normal(size=(len(y), N_MAPS, *SHAPE)), (0, 0, 0.85, 0.85, 0.85), mode="wrap")
+    maps[..., 4:12, 4:12, 4:12] += maps.std() * (0.5 * y + rng.normal(0, 0.3, len(y))).reshape(-1, 1, 1, 1, 1)
+    X, new, y = maps[:TRAIN].reshape(TRAIN, -1), maps[TRAIN:].reshape(TEST, -1), y[:TRAIN]
+
+    geometry = [Voxels(np.ones(SHAPE, bool), np.eye(4))] * N_MAPS
+    steps = [
+        learn.ClusterTTest(geometry, min_size=LEAST_CLUSTER),
+        learn.Standardize(),
+        learn.SVMRFE(),
+        learn.ELM(n_draws=DRAWS),
+    ]
+    names = ("clusters", "scale", "rfe", "elm")
+    tuned = learn.Tuned(
+        Pipeline(list(zip(names, steps, strict=True))), {"rfe__n_features": SIZES, "elm__n_hidden": WIDTHS}
+    )
+    steps = [
+        PlainClusters(),
+        StandardScaler(),
+        RFE(SVC(kernel="linear", class_weight="balanced"), step=0.02),
+        PlainELM(),
+    ]
+    search = GridSearchCV(
+        Pipeline(list(zip(names, steps, strict=True))),
+        [{"rfe__n_features_to_select": [size], "elm__n_hidden": WIDTHS} for size in SIZES],
+        scoring="balanced_accuracy",
+        cv=inner_splits(np.arange(TRAIN), y, 5, 0),
+        refit=lambda results: int(np.round(results["mean_test_score"], 10).argmax()),
+    )
+    ours, predicted = timed(lambda: tuned.fit(X, y).predict(new), repeats=3)
+    warnings.filterwarnings("ignore", "Found n_features_to_select")
+    theirs, expected = timed(lambda: search.fit(X, y).predict(new))
+    same = np.array_equal(predicted, expected) and np.allclose(
+        tuned.mean_scores_, search.cv_results_["mean_test_score"]
+    )
+    print(f"ours {ours:.2f} s, stock {theirs:.0f} s, ratio 1/{theirs / ours:.0f}, same scores and predictions: {same}")
+    return int(not same or ours > theirs / 50)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,72 @@
+"""A whole participant, from start to finish with its page, against what cannot be avoided; and its memory."""
+
+import gzip
+import sys
+import tempfile
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from degree_centrality import products
+from scipy import ndimage
+from timing import measured_command, timed
+
+from bidsapp.inputs.confounds import MOTION
+from bidsapp.inputs.template import grey_matter
+
+# Source voxel size, volumes, repetition time, and the limits on CPU time and on memory in MB.
+CASES = ((3.0, 200, 2.0, 2, 2000), (2.0, 200, 2.0, 2, 2000), (2.0, 1200, 0.72, 2, 4000))
+
+
+def write_run(root, voxel_size, n_volumes, tr):
+    """Noise in float32, as fMRIPrep writes it, on a grid that is shifted against ours."""
+    rng, grid, folder = np.random.default_rng(0), grey_matter(voxel_size), root / "sub-01/func"
+    folder.mkdir(parents=True)
+    brain = ndimage.binary_fill_holes(ndimage.binary_dilation(grid.mask, iterations=2))
+    affine = grid.affine + nib.affines.from_matvec(np.zeros((3, 3)), [0.5, 0.5, 0.5]) * [[1], [1], [1], [0]]
+    start = folder / "sub-01_task-rest_space-MNI152NLin2009cAsym"
+    nib.Nifti1Image(brain.astype("u1"), affine).to_filename(f"{start}_desc-brain_mask.nii.gz")
+    header = nib.Nifti1Image(np.zeros((*brain.shape, 1), "f4"), affine).header
+    header.set_data_shape((*brain.shape, n_volumes))
+    header.set_data_offset(352)
+    baseline = (1000 * brain + 20).astype("f4").ravel(order="F")
+    with gzip.open(path := f"{start}_desc-preproc_bold.nii.gz", "wb", compresslevel=1) as file:
+        file.write(header.binaryblock + bytes(4))
+        volumes = [(baseline + 10 * rng.standard_normal(brain.size, "f4")) for _ in range(20)]
+        for _ in range(n_volumes):
+            file.write(np.roll(volumes[rng.integers(20)] - baseline, rng.integers(brain.size)) + baseline)
+    Path(f"{start}_desc-preproc_bold.json").write_text(f'{{"RepetitionTime": {tr}}}')
+    confounds = pd.DataFrame(rng.normal(size=(n_volumes, 8)), columns=[*MOTION, "white_matter", "csf"])
+    confounds.assign(framewise_displacement=0.1).to_csv(
+        folder / "sub-01_task-rest_desc-confounds_timeseries.tsv", sep="\t", index=False
+    )
+    return path
+
+
+def decompress(path):
+    with gzip.open(path) as file:
+        while file.read(1 << 22):
+            pass
+
+
+def measure(voxel_size, n_volumes, tr, time_limit, memory_limit):
+    with tempfile.TemporaryDirectory() as name:
+        path = write_run(Path(name) / "in", voxel_size, n_volumes, tr)
+        seconds, peak = measured_command(Path(name) / "in", Path(name) / "out", "participant")
+        reading = timed(lambda: decompress(path))[0]
+    rows = np.ones((grey_matter(3.0).n_columns, n_volumes), "f4")
+    multiplying = timed(lambda: products(rows, 1024))[0]
+    ratio = seconds / (reading + multiplying)
+    print(
+        (
+            f"{voxel_size:g} mm, {n_volumes} volumes: {seconds:.1f} s, {peak:.0f} MB; "
+            f"decompressing {reading:.1f} s, products {multiplying:.1f} s; ratio {ratio:.2f}"
+        ),
+        flush=True,
+    )
+    return ratio <= time_limit and peak <= memory_limit
+
+
+if __name__ == "__main__":
+    sys.exit(int(not all([measure(*case) for case in CASES])))  # noqa: C419 - run every case

@@ -1,0 +1,364 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+
+from bidsapp.cohort.connectomes import protocol_lengths, series_files
+from bidsapp.cohort.plan import CohortPlan
+from bidsapp.cohort.visits import gather_visits
+from tests.studies import COARSE, QUICK, TableStudy, alzlearn, metric, one_run, read_tsv, snapshot, write_tsv
+
+
+def first_screen(page):
+    return page[page.index("<body") : page.index("<nav")]
+
+
+def test_the_outputs_keep_their_contract(volumes):
+    assert volumes.group("--repeats", 3, "--permutations", 49, "--prevalence", 0.1) == 0
+    metrics, predictions, folder = volumes.table("metrics"), volumes.table("predictions"), volumes.output / "group/auto"
+    assert list(metrics) == ["contrast", "model", "role", "metric", "value", "ci_low", "ci_high", "p_value", "n"]
+    assert list(predictions)[:9] == [
+        "contrast",
+        "model",
+        "repeat",
+        "fold",
+        "participant_id",
+        "session_id",
+        "truth",
+        "predicted",
+        "score",
+    ]
+    assert list(volumes.table("exclusions"))[:4] == ["participant_id", "session_id", "label", "reason"]
+    assert ((metrics.ci_low < metrics.value) & (metrics.value <= metrics.ci_high)).all()
+    assert predictions.groupby(["repeat", "participant_id"])["fold"].nunique().max() == 1
+    for model, rows in predictions.groupby("model"):
+        repeats = [own for _, own in rows.groupby("repeat")]
+        assert metric(folder, "auc", model).value == pytest.approx(
+            np.mean([roc_auc_score(r.truth == "AD", r.score) for r in repeats])
+        )
+        assert metric(folder, "balanced_accuracy", model).value == pytest.approx(
+            np.mean([balanced_accuracy_score(r.truth, r.predicted) for r in repeats])
+        )
+    null = volumes.table("null")["auc"]
+    assert metric(folder).p_value == pytest.approx((1 + (null[1:] >= null[0]).sum()) / 50) == pytest.approx(0.02)
+
+    hit, spared = (metric(folder, name).value for name in ("sensitivity", "specificity"))
+    assert volumes.table("prevalence").value[0] == pytest.approx(0.1 * hit / (0.1 * hit + 0.9 * (1 - spared)))
+    own = predictions.query("model == 'fusion'")
+    assert volumes.table("calibration").brier[0] == pytest.approx(((own.probability - (own.truth == "AD")) ** 2).mean())
+    assert set(volumes.table("subgroups").grouping) == {"sex", "site", "age"}
+    weights = volumes.table("contrast-ADvsCN_weights").nsmallest(2, "pattern")
+    assert set(weights.feature) == {"Left-Hippocampus", "Right-Hippocampus"}
+    assert (weights.weight < 0).all()
+
+    assert all("FormatVersion" in json.loads(path.with_suffix(".json").read_text()) for path in folder.glob("*.tsv"))
+    assert re.search(
+        r"The model tells AD from CN: AUC 0\.\d\d \(95% interval .*\), p = 0\.020.*The baseline",
+        first_screen(volumes.report()),
+        re.S,
+    )
+    assert not re.search(r"""(src|href)="(?!data:|#)|<script|url\(""", volumes.report())
+    assert "10-fold cross-validation, repeated 3 times" in (folder / "methods.md").read_text()
+
+
+@pytest.mark.parametrize(("scheme", "n_splits", "tested"), [("loo", 40, 40), ("holdout", 5, 60), ("site", 2, 40)])
+def test_other_schemes(volumes, scheme, n_splits, tested):
+    assert volumes.group("--cv", scheme, "--repeats", 5 if scheme == "holdout" else 1) == 0
+    rows = volumes.table("predictions").query("model == 'fusion'").merge(volumes.people)
+    assert (rows.groupby(["repeat", "fold"]).ngroups, len(rows)) == (n_splits, tested)
+    assert scheme != "site" or rows.groupby("fold")["site"].nunique().max() == 1
+
+
+def test_workers_and_the_order_of_rows_change_nothing_and_the_recipe_reruns_it(volumes, tmp_path):
+    assert volumes.group("--seed", 5, "--include", "age>60", "--adjust", "age", "--permutations", 9) == 0
+    shuffled = TableStudy(tmp_path / "shuffled")
+    shuffled.people, shuffled.volumes = shuffled.people[::-1], shuffled.volumes.iloc[::-1, [0, *range(13, 0, -1)]]
+    shuffled.write()
+    recipe = volumes.output / "group/auto/recipe.toml"
+    assert alzlearn(shuffled.root, shuffled.output, "group", "--recipe", recipe, "--name", "auto", "--n-cpus", 2) == 0
+    for kind in ("predictions", "metrics", "null", "exclusions"):
+        pd.testing.assert_frame_equal(shuffled.table(kind), volumes.table(kind), check_exact=True)
+
+
+def test_nobody_leaves_silently(volumes):
+    volumes.people.loc[0, "diagnosis"], volumes.people.loc[1, "age"], volumes.people.loc[2, "age"] = None, 40, None
+    volumes.people.loc[3, "diagnosis"] = "FTD"
+    volumes.people.loc[40] = ["sub-99", "AD", 70, "F", "north"]
+    volumes.volumes.iloc[6, 1:] = volumes.volumes.iloc[4, 1:]
+    volumes.volumes.iloc[9, 1:] = volumes.volumes.iloc[8, 1:]
+    volumes.write()
+    assert volumes.group("--contrast", "AD:CN", "--include", "age>=50") == 0
+    assert volumes.table("exclusions").set_index("participant_id")["reason"].to_dict() == {
+        "sub-01": "has no diagnosis",
+        "sub-02": "does not meet age>=50 (age is 40)",
+        "sub-03": "age is unknown, so age>=50 cannot be checked",
+        "sub-04": "the label FTD is in no contrast",
+        "sub-07": "has the same subcortical data as sub-05",
+        "sub-09": "has the same subcortical data as sub-10, but another label",
+        "sub-10": "has the same subcortical data as sub-09, but another label",
+        "sub-99": "has no features: no input was found, or the participant level has not run",
+    }
+    assert metric(volumes.output / "group/auto").n == 33
+    assert "Different IDs have the same data" in first_screen(volumes.report())
+
+
+def test_the_checks_find_a_confounded_cohort(tmp_path):
+    study = TableStudy(tmp_path, 80)
+    is_case = study.people.diagnosis == "AD"
+    study.people["age"] += 14 * is_case
+    study.people.loc[is_case & (study.people.index % 16 > 2), "site"] = "south"
+    study.volumes = study.volumes[~(is_case & (study.people.index > 50))]
+    shutil.rmtree(study.output)
+    study.write()
+    assert study.group() == 0
+    for words in (
+        "differ in age",
+        "differ in site",
+        "Exclusions fall unevenly",
+        "AUC within site",
+        "Age alone gets most of the way",
+    ):
+        assert words in first_screen(study.report())
+
+
+def test_labels_that_are_the_site_have_no_p_value(volumes):
+    volumes.people["site"] = volumes.people["diagnosis"]
+    volumes.write()
+    assert volumes.group("--permutations", 9) == 0
+    assert np.isnan(metric(volumes.output / "group/auto").p_value)
+    assert "cannot be told apart from site" in first_screen(volumes.report())
+
+
+def test_all_visits_keep_a_person_together_and_list_a_changed_label(tmp_path):
+    study = TableStudy(tmp_path, 20, sessions=("_ses-M012", "_ses-M000"))
+    for id, diagnosis in study.people[["participant_id", "diagnosis"]].to_numpy():
+        later = "AD" if id == "sub-02" else diagnosis
+        write_tsv(
+            study.root / id / f"{id}_sessions.tsv",
+            {"session_id": ["ses-M012", "ses-M000"], "diagnosis": [later, diagnosis]},
+        )
+    assert study.group("--name", "first") == study.group("--sessions", "all") == 0
+    assert set(study.table("predictions", "first").session_id) == {"ses-M000"}
+    rows = study.table("predictions").query("model == 'fusion'")
+    assert (
+        len(rows),
+        rows.groupby("participant_id")["fold"].nunique().max(),
+        metric(study.output / "group/auto").n,
+    ) == (39, 1, 20)
+    assert study.table("exclusions").iloc[:, :4].to_numpy().tolist() == [
+        ["sub-02", "ses-M012", "AD", "labelled AD, but CN at the first visit"]
+    ]
+    assert study.table("cohort").iloc[1][["label_table", "label_column", "label_visit"]].tolist() == [
+        "sub-01_sessions.tsv",
+        "diagnosis",
+        "ses-M012",
+    ]
+
+
+def test_a_phenotype_table_is_a_block_joined_by_key_and_without_the_label(volumes):
+    pet = volumes.people[["participant_id"]].assign(
+        suvr=np.where(volumes.people.diagnosis == "AD", 1.5, 1.0) + np.linspace(0, 0.3, 40)
+    )
+    pet = pet.assign(
+        group=(volumes.people.diagnosis == "AD").astype(int),
+        tracer="PiB",
+        other=np.where(np.arange(40) % 7, np.arange(40) % 3, np.nan),
+    )
+    write_tsv(volumes.root / "phenotype/pet.tsv", pet.sample(frac=1, random_state=0)[:-1])
+    assert volumes.group("--features", "pet", "--label-column", "diagnosis") == 0
+    assert metric(volumes.output / "group/auto")[["value", "n"]].tolist() == [1, 39]
+    assert set(volumes.table("contrast-ADvsCN_weights").feature) == {"suvr", "other"}
+
+
+def test_users_text_stays_text(volumes):
+    hostile = "=1+<script>$\\x$../"
+    volumes.people["diagnosis"] = volumes.people["diagnosis"].replace("AD", hostile)
+    volumes.people["site"] = volumes.people["site"].replace("north", "@<img src=x>")
+    volumes.write()
+    assert volumes.group() == 0
+    assert "<script" not in volumes.report()
+    assert "<img src=x" not in volumes.report()
+    assert "&lt;script&gt;" in volumes.report()
+    assert set(volumes.table("predictions").truth) == {f"'{hostile}", "CN"}
+    assert all(re.fullmatch(r"[\w.+-]+", path.name) for path in (volumes.output / "group").rglob("*"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--contrast", "MCI:CN"], "nobody is labelled MCI. The labels are AD, CN"),
+        (["--include", "age>79"], "validation needs 5 people in each class"),
+        (["--include", "__import__('os')>1"], "no clinical table has the column"),
+        (["--include", "agee>1"], "Did you mean 'age'"),
+        (["--recipe", "nguyen2019"], "Nobody has any of the blocks reho"),
+        (["--features", "subcorticl"], "Did you mean 'subcortical'"),
+        (["--adjust", "education"], "need education"),
+        (["--name", "../up"], "becomes a file name"),
+        (["--fwhm", "4"], "belongs to the participant level"),
+    ],
+)
+def test_an_analysis_that_cannot_start_says_why_and_leaves_the_last_one(volumes, capsys, options, message):
+    assert volumes.group() == 0
+    before = snapshot(volumes.output)
+    assert volumes.group(*options) == 2
+    assert message in capsys.readouterr().err
+    assert snapshot(volumes.output) == before
+
+
+def test_different_parcellations_are_never_pooled(volumes, capsys):
+    ids = volumes.people["participant_id"]
+    for name, own in (("aparc", ids[:37]), ("aparc.DKTatlas", ids[37:])):
+        write_tsv(
+            volumes.root / f"derivatives/freesurfer/{name}.txt",
+            {f"lh.{name}.thickness": own, "lh_insula_thickness": 3.0},
+        )
+    volumes.write()
+    assert volumes.group() == 2
+    assert "DKT for sub-38, sub-39, sub-40" in capsys.readouterr().err
+    assert volumes.group("--features", "subcortical") == 0
+
+
+def test_different_denoising_is_never_pooled(study, features, tmp_path, capsys):
+    shutil.copytree(features, tmp_path / "out", ignore=shutil.ignore_patterns("group*", "*.gii", "*.png"))
+    assert (
+        alzlearn(
+            study,
+            tmp_path / "out",
+            "participant",
+            "--participant_label",
+            "sub-002",
+            "--denoise",
+            "teipel2017",
+            "--voxel-size",
+            COARSE,
+        )
+        == 0
+    )
+    options = (study, tmp_path / "out", "group", "--dry-run", "--features", "reho")
+    assert alzlearn(*options) == 2
+    assert "teipel2017 for sub-002" in capsys.readouterr().err
+
+
+def test_connectomes_of_one_protocol_are_cut_to_one_length(tmp_path):
+    for number, n_volumes in ((1, 140), (2, 120), (3, 130)):
+        one_run(tmp_path / "in", number, n_volumes=n_volumes)
+    assert (
+        alzlearn(
+            tmp_path / "in",
+            tmp_path / "out",
+            "participant",
+            "--voxel-size",
+            COARSE,
+            "--measures",
+            "tangent",
+            "--fd-threshold",
+            0,
+        )
+        == 0
+    )
+    visits = [own[0] for own in gather_visits(tmp_path / "out", ["001", "002", "003"], CohortPlan(), None).values()]
+    sites = ["a", "a", "b"]
+    lengths = protocol_lengths(visits, pd.DataFrame({"site": sites}))
+    assert [series_files(visit, site, lengths)[0].length for visit, site in zip(visits, sites, strict=True)] == [
+        119,
+        119,
+        129,
+    ]
+
+
+def test_a_dry_run_lists_and_writes_nothing(study, features, tmp_path, capsys):
+    assert alzlearn(study, tmp_path / "out", "participant", "--dry-run", "--participant-label", "001", "040") == 0
+    listed = capsys.readouterr().out
+    assert re.search(r"would read .*sub-001.*preproc_bold.nii.gz", listed)
+    assert re.search(r"would leave out sub-040.*censored for motion", listed)
+    assert not (tmp_path / "out").exists()
+    before = set(features.rglob("*"))
+    assert alzlearn(study, features, "group", "--dry-run", *QUICK) == 0
+    assert re.search(r"would leave out sub-040.*censored for motion", capsys.readouterr().out)
+    assert set(features.rglob("*")) == before
+
+
+def test_inputs_are_never_the_output(volumes):
+    assert alzlearn(volumes.root, volumes.root, "participant") == 2
+    assert alzlearn(volumes.root, volumes.root / "derivatives/freesurfer", "participant") == 2
+    assert len(snapshot(volumes.root)) == 2
+
+
+def run_recipe(study, features, recipe, *options):
+    assert alzlearn(study, features, "group", "--recipe", recipe, *QUICK, "--folds", 2, "--n-cpus", 2, *options) == 0
+    return features / "group" / recipe, (features / f"group_{recipe}.html").read_text()
+
+
+def test_auto_on_the_simulated_study(study, features):
+    folder, page = run_recipe(study, features, "auto", "--folds", 5)
+    assert list(read_tsv(folder / "metrics.tsv").contrast.unique()) == ["ADvsCN", "LMCIvsCN", "EMCIvsCN"]
+    assert metric(folder).value > 0.65
+    assert len(list(folder.glob("contrast-ADvsCN_stat-pattern_desc-*_statmap.nii.gz"))) == 10
+    assert "These data are simulated" in first_screen(page)
+
+
+def test_nguyen2019_on_the_simulated_study(study, features):
+    folder, page = run_recipe(study, features, "nguyen2019", "--contrast", "AD:CN", "--features", "alff", "dc")
+    assert read_tsv(folder / "metrics.tsv").model.nunique() == 9 + 2 + 2 * 3 + 2
+    assert read_tsv(folder / "variants.tsv").query("model == 'rfe_elm'").variant.nunique() == 100
+    for words in (
+        "Tables 3 to 6",
+        "Tables 7 and 8",
+        "Single draws",
+        "How often each voxel",
+        "t for AD minus CN",
+        "not as in the paper",
+    ):
+        assert words in page
+
+
+def test_khatri2020_on_the_simulated_study(study, features):
+    folder, page = run_recipe(
+        study,
+        features,
+        "khatri2020",
+        "--contrast",
+        "AD:CN",
+        "MCIc:MCIs",
+        "--features",
+        "thickness",
+        "csf",
+        "apoe",
+        "mmse",
+    )
+    assert "Without MMSE, which helps define the diagnosis" in first_screen(page)
+    assert {"MCIc", "MCIs"} <= set(read_tsv(folder / "cohort.tsv").conversion)
+    assert "entorhinal" in read_tsv(folder / "contrast-ADvsCN_regions.tsv").feature[0]
+    assert (
+        "entorhinal" in read_tsv(folder / "contrast-ADvsCN_clusters.tsv").query("block == 'thickness'").region.iloc[0]
+    )
+    assert "against the number of features" in page
+
+
+def test_lama2017_on_the_simulated_study(study, features):
+    folder, _ = run_recipe(study, features, "lama2017")
+    rows = read_tsv(folder / "predictions.tsv").query("contrast == 'ADvsMCIvsCN' and model == 'pca_relm'")
+    assert (rows[["score_AD", "score_MCI", "score_CN"]].idxmax(axis=1) == "score_" + rows.predicted).all()
+
+
+def test_mousa2022_on_the_simulated_study(study, features):
+    folder, page = run_recipe(study, features, "mousa2022", "--contrast", "AD:LMCI:EMCI:CN")
+    nodes = read_tsv(folder / "variants.tsv").query("model == 'hierarchy'").variant
+    assert list(nodes) == ["AD against LMCI + EMCI + CN", "CN against LMCI + EMCI", "EMCI against LMCI"]
+    assert len(read_tsv(next(folder.glob("*_networks.tsv")))) == 21
+    assert "CorrTF, flat SVM: shares of each true class" in page
+
+
+def test_teipel2017_on_the_simulated_study(study, features):
+    folder, page = run_recipe(study, features, "teipel2017", "--repeats", 4)
+    assert list(read_tsv(folder / "spread.tsv").model[:4]) == [
+        "elastic_net",
+        "stepwise",
+        "elastic_net_site",
+        "stepwise_site",
+    ]
+    assert "Features per fitted model" in page

@@ -1,0 +1,286 @@
+"""The participant level on fMRIPrep's and XCP-D's files."""
+
+import json
+import re
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import signal, stats
+
+from bidsapp.derivatives.records import read_records
+from bidsapp.inputs.atlas import load_atlas
+from bidsapp.measures.denoising import bandpass
+from bidsapp.settings import DENOISING_PRESETS
+from tests.studies import COARSE, alzlearn, one_run, read_tsv, snapshot, write_tsv
+
+
+@pytest.fixture
+def image(tmp_path):
+    return one_run(tmp_path / "fmriprep")
+
+
+def process(image, name, *options, status=0):
+    output = image.parents[4] / name
+    assert alzlearn(image.parents[3], output, "participant", "--voxel-size", COARSE, *options) == status
+    (record,) = read_records(output, "001")
+    return record, {key: output / file for key, file in record.files.items()}
+
+
+def values(files):
+    maps = [nib.load(path).get_fdata().ravel() for key, path in sorted(files.items()) if "boldmap" in path.name]
+    assert len(maps) == 10
+    return np.concatenate([*maps, read_tsv(files["timeseries"]).to_numpy().ravel()])
+
+
+def confounds_of(image):
+    return next(image.parent.glob("*confounds*.tsv"))
+
+
+def mask_of(image):
+    return next(image.parent.glob("*mask*"))
+
+
+def rewrite(path, change):
+    loaded = nib.load(path)
+    change(nib.Nifti1Image(loaded.get_fdata(dtype="f4"), loaded.affine)).to_filename(path)
+
+
+def test_features_equal_a_plain_computation(image):
+    _, files = process(image, "out", "--denoise", "nguyen2019", "--fwhm", 0)
+    atlas, brain = load_atlas("AAL", COARSE), nib.load(mask_of(image)).get_fdata() > 0
+    run, mask = nib.load(image).get_fdata()[..., 10:], brain & atlas.grid.mask
+    confounds = read_tsv(confounds_of(image)).filter(regex="^trans|^rot|white|csf").to_numpy()[10:]
+
+    def residual(series, regressors):
+        design = np.column_stack([np.ones(130), regressors])
+        return series - (design @ np.linalg.lstsq(design, series.T)[0]).T
+
+    def cleaned(series):
+        return residual(bandpass(series, 3, (0.01, 0.08)), bandpass(confounds.T, 3, (0.01, 0.08)).T)
+
+    def written(key):
+        volume = nib.load(files[key]).get_fdata()
+        assert np.array_equal(np.isfinite(volume), mask)
+        return volume[mask]
+
+    precuneus = cleaned(run[(atlas.membership[[66]].toarray().reshape(brain.shape) > 0) & brain].mean(axis=0)[None])
+    assert_allclose(read_tsv(files["timeseries"])["Precuneus_L"], precuneus[0], atol=1e-2)
+    r = np.corrcoef(np.vstack([cleaned(run[mask]), precuneus]))
+    assert_allclose(written("seedfc_PrecuneusL"), np.arctanh(r[-1, :-1]), atol=1e-3)
+    assert_allclose(written("dc"), stats.zscore((r * (r > 0.25))[:-1, :-1].sum(axis=1), ddof=1), atol=0.02)
+    amplitude = np.abs(
+        np.fft.rfft(signal.detrend(residual(run[mask], np.column_stack([np.arange(130), confounds]))), 256)
+    )
+    assert_allclose(
+        written("falff"), stats.zscore(amplitude[:, 8:62].sum(axis=1) / amplitude[:, 1:].sum(axis=1), ddof=1), atol=1e-3
+    )
+
+
+def test_whatever_a_censored_volume_holds_the_features_are_the_same(image):
+    table = read_tsv(confounds_of(image))
+    censored = [1, 2, 40, 99, 138, 139]
+    table.loc[censored, "framewise_displacement"] = 0.9
+    write_tsv(confounds_of(image), table)
+    before = values(process(image, "before")[1])
+
+    def spoil(loaded):
+        loaded.dataobj[..., [0, *censored]] = [1e6, 0, -1e4, 1e5, np.nan, 7, np.inf]
+        return loaded
+
+    rewrite(image, spoil)
+    table.loc[censored, "csf"] = 1e4
+    write_tsv(confounds_of(image), table)
+    np.testing.assert_array_equal(values(process(image, "after")[1]), before)
+
+
+def test_orientation_compression_and_the_headers_tr_change_nothing(image):
+    before = values(process(image, "before")[1])
+    for path in (image, mask_of(image)):
+        turned = nib.load(path).as_reoriented([[2, -1], [0, -1], [1, 1]])
+        turned.header["pixdim"][4] = 3000
+        turned.to_filename(path.with_suffix(""))
+        path.unlink()
+    assert_allclose(values(process(image, "after")[1]), before, atol=1e-4)
+
+
+def test_outside_a_persons_mask_values_are_missing_and_regions_keep_their_column(image):
+    def cut(loaded):
+        loaded.dataobj[:, :, :5] = 0
+        return loaded
+
+    rewrite(mask_of(image), cut)
+    record, files = process(image, "out")
+    series = read_tsv(files["timeseries"])
+    assert tuple(series.columns) == load_atlas("AAL", COARSE).regions
+    assert series["Cerebelum_8_L"].isna().all()
+    assert series["Precuneus_L"].notna().sum() == record.quality["retained_volumes"]
+    assert np.isnan(nib.load(files["reho"]).get_fdata()[:, :, :5]).all()
+    assert 0.7 < record.quality["coverage"] < 0.95
+
+
+@pytest.mark.parametrize("preset", DENOISING_PRESETS)
+def test_the_papers_shortest_acquisition_passes_every_preset(tmp_path, preset):
+    record, _ = process(
+        one_run(tmp_path / "fmriprep", n_volumes=90), "out", "--denoise", preset, "--measures", "tangent"
+    )
+    assert record.status == "done"
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        (["--fd-threshold", 0.1], r"\d+ of 139 volumes \(.*%\) are censored"),
+        (["--drop-volumes", 85, "--fd-threshold", 0], r"55 volumes \(165 s\) remain"),
+        (["--band", 0.01, 0.03], r"[\d.]+ degrees of freedom remain"),
+    ],
+)
+def test_a_poor_run_is_excluded_with_its_numbers(image, options, reason):
+    record, files = process(image, "out", *options)
+    assert record.status == "excluded"
+    assert re.match(reason, record.reason)
+    assert list(files) == ["motion"]
+
+
+def claim_absurd_size(image):
+    header = nib.load(image).header
+    header["dim"][1:5] = 30000
+    image.unlink()
+    image.with_suffix("").write_bytes(header.binaryblock + bytes(100))
+
+
+def flip_a_byte(image):
+    content = bytearray(image.read_bytes())
+    content[-6] ^= 1  # in the checksum, where only reading to the end finds it
+    image.write_bytes(content)
+
+
+def drop_content(image):
+    image.unlink()
+    image.symlink_to("../.git/annex/objects/missing")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (
+            lambda image: write_tsv(confounds_of(image), read_tsv(confounds_of(image))[:-3]),
+            "137 rows, but its image has 140",
+        ),
+        (
+            lambda image: write_tsv(
+                confounds_of(image), read_tsv(confounds_of(image)).drop(columns=["csf", "white_matter"])
+            ),
+            "lacks the columns white_matter, csf",
+        ),
+        (lambda image: image.write_bytes(image.read_bytes()[:50000]), "damaged or cut short"),
+        (
+            lambda image: next(image.parent.glob("*bold.json")).write_text('{"RepetitionTime": 3000}'),
+            "number of seconds",
+        ),
+        (lambda image: mask_of(image).unlink(), "brain_mask.nii.gz does not exist"),
+        (flip_a_byte, "CRC"),
+        (claim_absurd_size, "claims the shape"),
+        (drop_content, "not downloaded"),
+    ],
+)
+def test_a_bad_run_is_named_with_its_cause(image, capsys, damage, message):
+    damage(image)
+    record, _ = process(image, "out", status=1)
+    assert message in record.reason
+    assert message in capsys.readouterr().err
+    assert message in (image.parents[4] / "out/sub-001.html").read_text()
+
+
+def test_finished_work_is_skipped_until_its_inputs_or_settings_change(image):
+    def changed(*options):
+        return process(image, "out", *options)[1]["reho"].stat().st_mtime_ns
+
+    inputs = snapshot(image.parents[3])
+    first = changed("--measures", "reho")
+    assert changed("--measures", "reho") == first
+    assert snapshot(image.parents[3]) == inputs
+    assert (second := changed("--measures", "dc")) != first  # and ReHo is still there
+    confounds_of(image).touch()
+    assert (third := changed("--measures", "dc")) != second
+    assert (fourth := changed("--measures", "dc", "--seed-regions", "Angular_L")) != third
+    drop_content(image)
+    assert changed("--measures", "dc", "--seed-regions", "Angular_L") == fourth
+
+
+def test_a_run_that_was_taken_out_of_the_inputs_is_no_longer_used(image, tmp_path):
+    copies = [
+        path.with_name(path.name.replace("task-rest", "task-rest_run-2")) for path in sorted(image.parent.iterdir())
+    ]
+    for copy, path in zip(copies, sorted(image.parent.iterdir()), strict=True):
+        copy.write_bytes(path.read_bytes())
+    assert (
+        alzlearn(image.parents[3], tmp_path / "out", "participant", "--voxel-size", COARSE, "--measures", "alff") == 0
+    )
+    assert len(read_records(tmp_path / "out", "001")) == 2
+    for copy in copies:
+        copy.unlink()
+    assert "run" not in process(image, "out", "--measures", "alff")[0].entities
+
+
+def test_names_and_sidecars(features):
+    files = [path for path in (features / "sub-001").rglob("*.*") if path.suffix not in (".json", ".png")]
+    assert len(files) == 15 + 9
+    for path in files:
+        assert re.fullmatch(r"sub-001_ses-M000(_[a-z]+-[A-Za-z0-9]+)+_[a-z]+(\.[a-z]+)+", path.name)
+        sidecar = json.loads(path.with_name(path.name.split(".")[0] + ".json").read_text())
+        assert {"Sources", "Settings", "Units", "FormatVersion", "Description"} <= sidecar.keys()
+    start = "sub-001_ses-M000_task-rest_space-MNI152NLin2009cAsym"
+    expected = [
+        f"{start}_stat-reho_desc-default_boldmap.nii.gz",
+        f"{start}_label-PrecuneusL_stat-seedfc_desc-default_boldmap.nii.gz",
+    ]
+    assert set(expected) < {path.name for path in files}
+    assert (features / "sub-001.html").read_text().count("data:image/png") == 2
+
+
+@pytest.mark.parametrize(
+    ("series_name", "map_name", "is_cut"),
+    [
+        ("seg-Gordon_stat-mean_timeseries", "stat-reho_boldmap", True),
+        ("atlas-Gordon_stat-mean_timeseries", "stat-reho_boldmap", False),
+        ("atlas-Gordon_timeseries", "reho", False),
+    ],
+)
+def test_xcpd_files_are_taken_as_they_are(tmp_path, series_name, map_name, is_cut):
+    rng, folder = np.random.default_rng(0), tmp_path / "study/derivatives/xcp_d/sub-001/func"
+    start = folder / "sub-001_task-rest_run-1_space-MNI152NLin6Asym"
+    series = pd.DataFrame(rng.normal(size=(100, 4)).round(3), columns=list("abcd")).assign(c=np.nan)
+    outliers = np.isin(np.arange(100), [3, 50])
+    for name in (
+        f"{start}_{series_name}.tsv",
+        f"{start}_{series_name}.tsv".replace("_run-1", ""),
+    ):  # and the runs joined
+        write_tsv(folder / name, series[~outliers] if is_cut else series)
+    write_tsv(folder / "sub-001_task-rest_run-1_outliers.tsv", {"framewise_displacement": outliers.astype(int)})
+    write_tsv(folder / "sub-001_task-rest_run-1_motion.tsv", {"framewise_displacement": 0.1 + outliers})
+    (folder / f"{start}_desc-denoised_bold.json").write_text('{"RepetitionTime": 2}')
+    grid = load_atlas("AAL", COARSE).grid
+    volume = rng.uniform(0.1, 1, grid.mask.shape)
+    nib.Nifti1Image(volume, grid.affine).to_filename(f"{start}_{map_name}.nii.gz")
+    nib.Nifti1Image(volume, grid.affine).to_filename(f"{start}_stat-alff_desc-smooth_boldmap.nii.gz")
+
+    output = tmp_path / "study/derivatives/alzlearn"
+    for _ in range(2):  # our own files have the same names, and must not be taken for inputs
+        assert alzlearn(tmp_path / "study", output, "participant", "--voxel-size", COARSE, "--fwhm", 0) == 0
+    (record,) = read_records(output, "001")
+    assert (
+        record.quality["retained_volumes"],
+        record.quality["mean_fd"],
+        record.acquisition["repetition_time"],
+    ) == pytest.approx((98, 0.12, 2))
+    series[outliers] = np.nan
+    assert_allclose(read_tsv(output / record.files["timeseries"]), series)
+    assert_allclose(
+        nib.load(output / record.files["reho"]).get_fdata()[grid.mask],
+        stats.zscore(volume[grid.mask], ddof=1),
+        atol=1e-5,
+    )
+    assert "alff" not in record.files

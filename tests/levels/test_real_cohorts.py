@@ -1,0 +1,82 @@
+"""The figures that the docs promise, on OASIS-1, ABIDE and ds004604."""
+
+import numpy as np
+import pytest
+
+from tests.studies import QUICK, alzlearn, metric, read_tsv, start_alzlearn, write_tsv
+
+SENIORS = ("--include", "age>=60")
+
+
+class RealCohort:
+    def __init__(self, root, output):
+        self.root, self.output = root, output
+        assert alzlearn(root, output, "participant", "--n-cpus", 2) == 0
+
+    def analyse(self, name, *options):
+        assert alzlearn(self.root, self.output, "group", "--name", name, "--n-cpus", 2, *options) == 0
+        page = (self.output / f"group_{name}.html").read_text()
+        return self.output / "group" / name, page[: page.index("<nav")]
+
+
+@pytest.fixture(scope="module")
+def oasis(data, tmp_path_factory):
+    return RealCohort(data / "oasis1", tmp_path_factory.mktemp("oasis"))
+
+
+@pytest.fixture(scope="module")
+def abide(data, tmp_path_factory):
+    return RealCohort(data / "abide", tmp_path_factory.mktemp("abide"))
+
+
+def test_dementia_in_oasis(oasis):
+    folder, screen = oasis.analyse("auto", "--contrast", "AD:CN", *SENIORS)
+    assert metric(folder).value >= 0.82
+    assert (metric(folder).n, len(read_tsv(folder / "exclusions.tsv"))) == (188, 416 - 188)
+    assert "Imaging adds to the baseline" in screen
+
+
+def test_young_controls_are_called_out(oasis):
+    assert "Age alone gets most of the way" in oasis.analyse("ages", "--label-column", "diagnosis_all_ages", *QUICK)[1]
+
+
+def test_the_structural_recipes_in_oasis(oasis):
+    assert (
+        metric(oasis.analyse("lama", "--recipe", "lama2017", "--contrast", "AD:CN", *SENIORS, *QUICK)[0]).value >= 0.78
+    )
+    _, screen = oasis.analyse("khatri", "--recipe", "khatri2020", *SENIORS, *QUICK, "--folds", 2)
+    assert "nobody has: thickness, area, volume, csf, apoe" in screen
+
+
+def test_autism_in_abide(abide):
+    folder, _ = abide.analyse("auto", "--contrast", "ASD:control", *QUICK)
+    assert metric(folder).n == 398
+    assert metric(folder).value >= 0.71
+    assert metric(folder).value == pytest.approx(metric(folder, model="tangent").value, abs=0.02)
+
+
+def test_a_model_from_three_sites_scores_the_fourth_in_a_new_process(abide):
+    folder, _ = abide.analyse("three", "--include", "site!=NYU", "--features", "tangent", *QUICK, "--folds", 2)
+    process = start_alzlearn(
+        abide.root,
+        abide.output,
+        "group",
+        "--apply-model",
+        folder / "contrast-ASDvscontrol_model",
+        "--include",
+        "site=NYU",
+    )
+    process.communicate()
+    assert metric(abide.output / "group/applied").value > 0.6
+
+
+def test_labels_that_depend_only_on_site_give_a_headline_at_chance(abide, tmp_path):
+    people = read_tsv(abide.root / "participants.tsv")
+    is_case = np.random.default_rng(0).random(398) < people.site.map({"NYU": 0.2, "PITT": 0.2, "UCLA": 0.8, "USM": 0.8})
+    sham = write_tsv(tmp_path / "sham.tsv", people[["participant_id"]].assign(sham=np.where(is_case, "AD", "CN")))
+    folder, screen = abide.analyse(
+        "sham", "--clinical", sham, "--label-column", "sham", "--features", "thickness", "subcortical", *QUICK
+    )
+    assert metric(folder).value > 0.65
+    assert metric(folder, "auc_within_site").ci_low < 0.5 < metric(folder, "auc_within_site").ci_high
+    assert "No clear evidence that the model tells AD from CN: AUC within site" in screen

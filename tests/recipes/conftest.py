@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from bidsapp.blocks import COVARIATES, Block, Edges, Variables, Voxels
+from bidsapp.cohort.contrasts import parse_contrast
+from bidsapp.cohort.features import Layout
+from bidsapp.learn import tangent_input
+from bidsapp.measures.connectomes import shrunk_covariance
+from bidsapp.recipes.building import build_models
+from bidsapp.recipes.preparation import Preparation
+from bidsapp.recipes.schema import load_recipe
+from bidsapp.validation.evaluation import Models
+from bidsapp.validation.problem import Problem
+from bidsapp.validation.splits import outer_splits
+
+VOXELS = Voxels(np.ones((9, 9, 9), bool), np.diag([3.0, 3, 3, 1]), fwhm=6)
+REGIONS = tuple("abcdefgh")
+
+
+class NoiseCohort:
+    """Every kind of block that a recipe reads, unrelated to the labels, with that recipe's models."""
+
+    def __init__(self, recipe, contrast="AD:CN", n_people=36, visits=1, seed=0, **overrides):
+        rng, n_rows = np.random.default_rng(seed), n_people * visits
+        classes = contrast.split(":")
+        people = np.repeat(np.arange(n_people), visits)
+        # The first class is the largest, and the sites differ in their features.
+        codes, sites = (
+            (np.arange(n_people) % (len(classes) + 1) % len(classes))[people],
+            rng.permutation(n_people)[people] % 2,
+        )
+        self.problem = Problem(np.arange(n_rows), codes, people, sites)
+
+        def noise(width):
+            return (
+                rng.normal(size=(n_people, width))[people]
+                + 0.3 * rng.normal(size=(n_rows, width))
+                + 0.3 * sites[:, None]
+            )
+
+        def maps():
+            return ndimage.gaussian_filter(noise(729).reshape(-1, 9, 9, 9), (0, 0.85, 0.85, 0.85), mode="wrap").reshape(
+                n_rows, -1
+            )
+
+        recipe = load_recipe(recipe, overrides)
+        parts = {
+            "reho": (VOXELS, maps()),
+            "dc": (VOXELS, maps()),
+            "tangent": (Edges(REGIONS), [tangent_input(shrunk_covariance(rng.normal(size=(60, 8)))) for _ in people]),
+            "correlation": (Edges(REGIONS), noise(28)),
+            "corrtf": (Edges(REGIONS, directed=True), noise(56)),
+            "volume": (Variables(tuple("abcdefghij")), np.where(rng.random((n_rows, 10)) < 0.05, np.nan, noise(10))),
+            "mmse": (Variables(("mmse",)), noise(1)),
+        }
+        parts = {name: parts[name] for name in recipe.blocks or ("reho", "tangent", "volume") if name in parts}
+        covariates = {name: (Variables((name,)), noise(1)) for name in ("age", "head_size")}
+        covariates["site"] = (Variables(("north", "south")), np.eye(2)[sites])
+        blocks, start = [], 0
+        for name, (geometry, values) in (parts | covariates).items():
+            blocks.append(
+                Block(
+                    name,
+                    COVARIATES if name in covariates else name,
+                    range(start, start := start + len(values[0])),
+                    geometry,
+                )
+            )
+        self.matrix = np.hstack([values for _, values in (parts | covariates).values()]).astype("f4")
+        self.layout = Layout(tuple(blocks), {}, {})
+        built, _ = build_models(Preparation(self.layout, recipe), parse_contrast(contrast, classes))
+        self.models = Models({model.name: model.estimator for model in built})
+        self.primary = Models({built[0].name: built[0].estimator})
+
+    def splits(self, scheme="kfold", folds=4):
+        return outer_splits(self.problem, scheme, folds=folds, repeats=1, test_share=0.3, seed=0)
+
+
+@pytest.fixture
+def noise_cohort():
+    return NoiseCohort

@@ -1,0 +1,118 @@
+"""What every recipe must go through."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from bidsapp.learn.base import per_class
+from bidsapp.learn.fitting import decide_shared
+from bidsapp.learn.samples import Samples
+from bidsapp.recipes.saving import SavedModel, encode_model, load_model, save_model
+from bidsapp.settings import RECIPES
+from bidsapp.validation.evaluation import evaluate_split, fit_models
+from bidsapp.validation.metrics import pooled_auc
+from bidsapp.validation.permutation import score_labelings
+from bidsapp.validation.splits import labelings
+
+PLAIN = {}
+HARD = {"contrast": "AD:MCI:CN", "visits": 2, "harmonize": "combat", "adjust": ["age"]}
+
+
+def state(model, layout):
+    content, arrays = encode_model(SavedModel(model, layout, {}, {}))
+    return content["model"], {name: array.tobytes() for name, array in arrays.items()}
+
+
+def fitted_states(cohort, models, problem, split, matrix):
+    fitted = fit_models(problem, models, split, matrix)[2]
+    return {name: state(model, cohort.layout) for name, (model, _) in fitted.items()}
+
+
+@pytest.mark.parametrize("options", [PLAIN, HARD], ids=["plain", "visits-classes-combat"])
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_held_out_people_change_nothing_and_saved_models_score_alike(noise_cohort, tmp_path, recipe, options):
+    cohort = noise_cohort(recipe, **options)
+    problem, split = cohort.problem, cohort.splits()[0]
+    _, test, fitted = fit_models(problem, cohort.models, split, cohort.matrix)
+    original = {name: state(model, cohort.layout) for name, (model, _) in fitted.items()}
+
+    matrix, classes = cohort.matrix.copy(), problem.classes.copy()
+    matrix[split.test] = 5 * matrix[split.train[: len(split.test)]] + 1
+    matrix[split.test[0]] = np.nan
+    classes[split.test] = (classes[split.test] + 1) % problem.n_classes
+    assert fitted_states(cohort, cohort.models, replace(problem, classes=classes), split, matrix) == original
+
+    matrix[split.train[:4]] = matrix[split.train[4:8]]  # whereas training people do matter
+    (name, changed), *_ = fitted_states(cohort, cohort.primary, problem, split, matrix).items()
+    assert changed != original[name]
+
+    # From its file, and given each person alone, every model gives the scores that it gave in validation.
+    for name, (model, _) in fitted.items():
+        save_model(tmp_path / name, *encode_model(SavedModel(model, cohort.layout, {}, {})))
+        loaded = load_model(tmp_path / name).estimator
+        alone = [decide_shared(loaded, Samples.of(cohort.matrix[[row]]))[0] for row in split.test[:2]]
+        assert_allclose(alone, decide_shared(model, test)[:2], rtol=1e-3, atol=1e-3, err_msg=name)
+
+
+def out_of_fold_auc(cohort, splits):
+    scores = np.zeros((len(cohort.matrix), 2))
+    for split in splits:
+        scores[split.test] = next(
+            iter(evaluate_split(cohort.problem, cohort.primary, split, cohort.matrix).values())
+        ).scores
+    return pooled_auc(scores[None], cohort.problem.classes[None], cohort.problem.people)[0]
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_auc_on_noise_centres_on_a_half(noise_cohort, recipe):
+    """One cohort's AUC has a standard deviation near 0.12. Selecting before the split scores above 0.8."""
+    n_cohorts = {"nguyen2019": 20, "khatri2020": 20, "lama2017": 20}.get(recipe, 60)
+    cohorts = (noise_cohort(recipe, seed=seed, visits=1 + seed % 2) for seed in range(n_cohorts))
+    aucs = [out_of_fold_auc(cohort, cohort.splits(folds=3)) for cohort in cohorts]
+    assert np.mean(aucs) == pytest.approx(0.5, abs=3 * 0.12 / np.sqrt(n_cohorts))
+
+
+def test_leave_one_out_on_noise_centres_on_a_half(noise_cohort):
+    cohorts = (noise_cohort("auto", n_people=21, seed=seed, blocks=["volume"]) for seed in range(80))
+    assert np.mean([out_of_fold_auc(cohort, cohort.splits("loo")) for cohort in cohorts]) == pytest.approx(
+        0.5, abs=0.06
+    )
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_permutations_refit_all_that_saw_a_label(noise_cohort, recipe):
+    cohort = noise_cohort(recipe, visits=2)
+    split, labels = cohort.splits()[0], labelings(cohort.problem, range(3), 0)
+    shared = score_labelings(cohort.problem, cohort.primary.estimators, split, labels, cohort.matrix)[0]
+    for scores, own in zip(shared, labels, strict=True):
+        _, test, fitted = fit_models(replace(cohort.problem, classes=own), cohort.primary, split, cohort.matrix)
+        assert_allclose(scores, per_class(decide_shared(next(iter(fitted.values()))[0], test)), atol=1e-6)
+
+
+def test_sharing_steps_changes_no_model(noise_cohort):
+    cohort = noise_cohort("nguyen2019")
+    split = cohort.splits()[0]
+    together = evaluate_split(cohort.problem, cohort.models, split, cohort.matrix)
+    for name in ("rbf_svm", "elm_dc", "rfe_elm_p01"):
+        alone = replace(cohort.models, estimators={name: cohort.models.estimators[name]})
+        assert_array_equal(
+            evaluate_split(cohort.problem, alone, split, cohort.matrix)[name].scores, together[name].scores
+        )
+    assert together["rfe_elm_p001"].notes["fallback"]  # no cluster passed, and it went on
+
+
+def test_selection_peaks_where_the_effect_is(noise_cohort):
+    cohort = noise_cohort("nguyen2019", n_people=60)
+    effect = np.zeros((9, 9, 9), bool)
+    effect[1:5, 4:8, 2:6] = True
+    cohort.matrix[np.ix_(cohort.problem.classes == 0, 729 + np.flatnonzero(effect))] += 0.25
+    counts = {"reho": np.zeros(729), "dc": np.zeros(729)}
+    for split in cohort.splits():
+        for block, kept in evaluate_split(cohort.problem, cohort.primary, split, cohort.matrix)[
+            "rfe_elm"
+        ].selected.items():
+            counts[block][kept] += 1
+    assert effect.ravel()[counts["dc"].argmax()]
+    assert counts["dc"][effect.ravel()].sum() > 0.7 * (counts["dc"].sum() + counts["reho"].sum())

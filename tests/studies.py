@@ -1,0 +1,103 @@
+"""Small studies to run the command on, and ways to run it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bidsapp.cli.main import main
+from bidsapp.demo.fmri import write_run
+from bidsapp.demo.people import Person
+
+COARSE = 10.0  # mm
+QUICK = ("--permutations", 0, "--repeats", 1)
+STRUCTURES = [
+    f"{side}-{name}"
+    for side in ("Left", "Right")
+    for name in ("Hippocampus", "Amygdala", "Caudate", "Putamen", "Pallidum", "Thalamus")
+]
+
+
+def alzlearn(*arguments):
+    """In this process and on one core, unless the arguments say otherwise."""
+    return main(["--n-cpus", "1", *map(str, arguments)])
+
+
+def start_alzlearn(*arguments, **options):
+    command = [sys.executable, Path(__file__).parents[1] / "run.py", "--n-cpus", 1, *arguments]
+    return subprocess.Popen(
+        list(map(str, command)), stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options
+    )
+
+
+def read_tsv(path):
+    return pd.read_csv(path, sep="\t")
+
+
+def write_tsv(path, table):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pd.DataFrame(table).to_csv(path, sep="\t", index=False, na_rep="n/a")
+    return path
+
+
+def metric(folder, name="auc", model=None):
+    table = read_tsv(folder / "metrics.tsv")
+    chosen = table["model"] == model if model else table["role"] == "primary"
+    return table[chosen & (table["metric"] == name)].iloc[0]
+
+
+def snapshot(root):
+    """Every file's bytes, but for the logs."""
+    return {
+        path.relative_to(root): path.read_bytes()
+        for path in root.rglob("*")
+        if path.is_file() and "logs" not in path.parts
+    }
+
+
+def one_run(root, number=1, site=0, n_volumes=None):
+    """A simulated fMRIPrep run; returns its image."""
+    return write_run(root, Person(number, 0, "CN", 0.0, site, 70.0, True), COARSE, n_volumes)
+
+
+class TableStudy:
+    """Subcortical volumes of AD and CN in turn, at two sites. The hippocampi are smaller in AD."""
+
+    def __init__(self, folder, n_people=40, seed=0, prefix="", sessions=("",)):
+        rng = np.random.default_rng(seed)
+        self.root, self.output = folder / "study", folder / "output"
+        ids, is_case = [f"sub-{prefix}{number:02d}" for number in range(1, n_people + 1)], np.arange(n_people) % 2 == 0
+        self.people = pd.DataFrame(
+            {
+                "participant_id": ids,
+                "diagnosis": np.where(is_case, "AD", "CN"),
+                "age": rng.normal(72, 6, n_people).round(1),
+                "sex": rng.choice(["F", "M"], n_people),
+                "site": np.where(np.arange(n_people) % 4 < 2, "north", "south"),
+            }
+        )
+        own = rng.normal(4000, 300, (n_people, len(STRUCTURES))) - 450 * np.outer(
+            is_case, ["Hippo" in s for s in STRUCTURES]
+        )
+        visits = [
+            pd.DataFrame(own + rng.normal(0, 30, own.shape), [f"{id}{s}" for id in ids], STRUCTURES) for s in sessions
+        ]
+        self.volumes = pd.concat(visits).round(1).assign(eTIV=lambda rows: rng.normal(1.5e6, 1e5, len(rows)).round())
+        self.volumes = self.volumes.rename_axis("Measure:volume").reset_index()
+        self.write()
+
+    def write(self):
+        write_tsv(self.root / "participants.tsv", self.people)
+        write_tsv(self.root / "derivatives/freesurfer/aseg.txt", self.volumes)
+        assert alzlearn(self.root, self.output, "participant") == 0
+
+    def group(self, *options):
+        return alzlearn(self.root, self.output, "group", *QUICK, *options)
+
+    def table(self, kind, name="auto"):
+        return read_tsv(self.output / "group" / name / f"{kind}.tsv")
+
+    def report(self, name="auto"):
+        return (self.output / f"group_{name}.html").read_text()
