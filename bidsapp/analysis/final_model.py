@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from bidsapp.analysis.tasks import Task
 from bidsapp.cohort.duplicates import data_digests
 from bidsapp.derivatives.results import Results, Summary
-from bidsapp.learn.fitting import apply_shared, fit_shared, fitted_steps, gives_log_odds, reseeded
+from bidsapp.learn.fitting import apply_shared, fit_shared, fitted_steps, reseeded
 from bidsapp.learn.samples import Samples
 from bidsapp.parallel import run_tasks
 from bidsapp.recipes.saving import SavedModel, encode_model, save_model
@@ -78,7 +78,6 @@ def _fit(problem: Problem, model: SavedModel, matrix: np.ndarray) -> tuple[dict[
     estimator = fit_shared(model.estimator, samples, problem.classes)
     typical = {name: fit_shared(steps, samples, None) for name, steps in model.typical.items()}
     card = model.card | {
-        "gives_probabilities": gives_log_odds(estimator),
         "holds_individuals": any(step.holds_individuals for step in fitted_steps(estimator)),
         "far": {name: _FAR * float(np.quantile(distances(steps, samples), 0.95)) for name, steps in typical.items()},
     }

@@ -18,7 +18,7 @@ from bidsapp.cohort.selection import Cohort, apply_criteria, derive_conversions,
 from bidsapp.cohort.visits import Visit, shared_settings
 from bidsapp.errors import InputError, listing
 from bidsapp.learn.base import per_class, probabilities
-from bidsapp.learn.fitting import decide_shared
+from bidsapp.learn.fitting import decide_shared, odds_factor
 from bidsapp.learn.samples import Samples
 from bidsapp.recipes.saving import SavedModel
 
@@ -54,10 +54,8 @@ def score_people(model: SavedModel, cohort: Cohort, matrix: np.ndarray, ids_are_
     card, contrast, samples = model.card, cohort.contrasts[0], Samples.of(matrix)
     names = np.array(list(contrast.classes), dtype=object)
     scores = per_class(decide_shared(model.estimator, samples))
-    shifted = None
-    if card["gives_probabilities"]:
-        shifted = probabilities(scores) * list(card["classes"].values())
-        shifted /= shifted.sum(axis=1, keepdims=True)
+    factor = odds_factor(model.estimator)
+    shifted = probabilities(scores * factor, np.array(list(card["classes"].values()))) if factor else None
 
     layout, known_data, known_ids = used_layout(model), set(card["training_data"]), set(card["training_ids"])
     seen = {
@@ -118,7 +116,7 @@ def scoring_findings(model: SavedModel, predictions: pd.DataFrame, covariates: p
     if len(far := predictions.loc[predictions["far_from_training"], "participant_id"].unique()):
         advice = "Their scores are extrapolations. Check their scans and their processing."
         found.append((f"{len(far)} of these people are far from the training data", listing(far, most=4), advice))
-    sites = covariates.reindex(columns=["site"])["site"].fillna("unknown")
+    sites = covariates.reindex(columns=["site"])["site"].astype(object).fillna("unknown")
     if model.card["harmonize"] and (new := sorted(set(sites) - set(model.card["cohort"]["site"]))):
         found.append(("Some sites were not in the training set", listing(new), "Their features were not harmonised."))
     needed = [

@@ -38,7 +38,11 @@ class Members:
         own = covariates.iloc[own_rows].reset_index(drop=True)
         _, first, people = np.unique([visit.person for visit in coded], return_index=True, return_inverse=True)
         # Someone who changed site stays with their first, so that all their visits share a fold.
-        sites = own["site"].fillna("").to_numpy(dtype=str)[first][people] if "site" in own else np.zeros(len(own))
+        sites = (
+            own["site"].astype(object).fillna("").to_numpy(dtype=str)[first][people]
+            if "site" in own
+            else np.zeros(len(own))
+        )
         problem = Problem(own_rows, np.array(list(coded.values())), people, np.unique(sites, return_inverse=True)[1])
         return cls(contrast, list(coded), own, problem)
 

@@ -108,7 +108,7 @@ class Selector(SelectorMixin, Step):
 class Classifier(ClassifierMixin, Step):
     """Scores are centred: at zero the classes are equally likely, whatever their shares in training."""
 
-    gives_log_odds: bool = False
+    odds_factor_: float | None = None  # turns the scores into log-odds, where that can be done
 
     @abstractmethod
     def decide(self, samples: Samples) -> np.ndarray:
@@ -124,13 +124,11 @@ class Classifier(ClassifierMixin, Step):
 
 
 class ProbabilisticClassifier(Classifier):
-    """Its scores are log-odds."""
-
-    gives_log_odds = True
+    odds_factor_: float = 1.0
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities for a population in which all classes are equally common."""
-        return probabilities(per_class(self.decide(self._checked(X))))
+        return probabilities(per_class(self.decide(self._checked(X))) * self.odds_factor_)
 
 
 class LinearScores:
@@ -163,6 +161,6 @@ def credit_for(answers: np.ndarray, n_classes: int) -> np.ndarray:
     return (answers[:, None] == np.arange(n_classes)).astype(np.float32)
 
 
-def probabilities(log_odds: np.ndarray) -> np.ndarray:
-    """From each class's log-odds against the rest."""
-    return special.softmax(special.log_expit(log_odds), axis=-1)
+def probabilities(log_odds: np.ndarray, class_sizes: np.ndarray | float = 1.0) -> np.ndarray:
+    """From each class's centred log-odds against the rest, for a population with these class sizes."""
+    return special.softmax(special.log_expit(log_odds) + np.log(class_sizes), axis=-1)

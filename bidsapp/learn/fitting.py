@@ -35,8 +35,9 @@ def uses_labels(estimator: BaseEstimator) -> bool:
     return any(not isinstance(step, Step) or step.uses_labels for step in steps_of(estimator))
 
 
-def gives_log_odds(estimator: BaseEstimator) -> bool:
-    return getattr(steps_of(estimator)[-1], "gives_log_odds", False)
+def odds_factor(fitted: BaseEstimator) -> float | None:
+    """What turns the model's scores into log-odds; None if it gives no probabilities."""
+    return getattr(steps_of(fitted)[-1], "odds_factor_", None)
 
 
 def fit_shared(estimator: BaseEstimator, samples: Samples, codes: np.ndarray | None) -> Any:

@@ -18,17 +18,20 @@ _NEWTON_STEPS = 30
 
 
 class Fusion(ProbabilisticClassifier):
-    """A weighted sum of classifiers' scores, as log-odds.
+    """A weighted sum of classifiers' scores, with calibrated probabilities.
 
     Weights and calibration are fitted to scores that the members gave to people whom they had not seen. With
     one member, it only calibrates.
+
+    Its scores are in standard deviations, not in log-odds. A training set looks surest when the held-out people
+    contradict it most, so pooling log-odds over folds would push AUC below 0.5 on noise.
 
     Attributes
     ----------
     shares_ : each member's share of the weight, after scaling the members' scores alike.
     """
 
-    exported = ("members_", "weights_", "slope_", "intercept_")
+    exported = ("members_", "weights_", "slope_", "intercept_", "odds_factor_")
     allows_missing = True
 
     def __init__(self, members: Sequence[tuple[str, BaseEstimator]] = (), random_state: int = 0) -> None:
@@ -44,19 +47,20 @@ class Fusion(ProbabilisticClassifier):
         held_out = np.stack([held_out_scores(m, samples, codes, self.random_state) for _, m in self.members])
         blend = _Blend.fit(held_out[:, None], codes[None], samples.weights)
         self.weights_, self.slope_, self.intercept_ = blend.weights[0], blend.slope[0], blend.intercept[0]
-        self.held_out_scores_ = blend.log_odds(held_out[:, None])[0]
+        self.odds_factor_ = float(blend.odds_factor[0])
+        self.held_out_scores_ = blend.scores(held_out[:, None])[0]
         influence = self.weights_ * held_out.std(axis=(1, 2))
         self.shares_ = influence * reciprocal(influence.sum(keepdims=True))
 
     def decide(self, samples: Samples) -> np.ndarray:
         scores = np.stack([decide_shared(member, samples) for member in self.members_])
-        return _Blend(self.weights_[None], self.slope_[None], self.intercept_[None]).log_odds(scores[:, None])[0]
+        return np.tensordot(self.weights_, scores, axes=1) * self.slope_ + self.intercept_
 
     def score_batch(self, train: Samples, test: Samples, labelings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         both = [score_batch(member, train, test, labelings) for _, member in self.members]
         held_out, scores = (np.stack(part) for part in zip(*both, strict=True))
         blend = _Blend.fit(held_out, labelings, train.weights)
-        return blend.log_odds(held_out), blend.log_odds(scores)
+        return blend.scores(held_out), blend.scores(scores)
 
     def notes(self) -> dict[str, float]:
         if len(self.members) == 1:
@@ -71,6 +75,7 @@ class _Blend:
     weights: np.ndarray  # (labelings, members)
     slope: np.ndarray  # (labelings, scores)
     intercept: np.ndarray  # (labelings, scores)
+    odds_factor: np.ndarray  # (labelings,)
 
     @classmethod
     def fit(cls, scores: np.ndarray, labelings: np.ndarray, row_weights: np.ndarray) -> "_Blend":
@@ -82,9 +87,13 @@ class _Blend:
         # Platt's targets stop short of 0 and 1, so separable classes get a finite slope.
         doubt = 1 / (np.minimum(inside, outside) + 2)
         targets = np.where(members, 1 - doubt, doubt)
-        return cls(weights, *_platt(np.einsum("lb,blnc->lnc", weights, scores), targets, balanced))
+        fused = np.einsum("lb,blnc->lnc", weights, scores)
+        slope, intercept = _platt(fused, targets, balanced)
+        factor = np.sqrt(np.mean(slope**2 * fused.var(axis=1), axis=1, keepdims=True))
+        factor[factor == 0] = 1
+        return cls(weights, slope / factor, intercept / factor, factor[:, 0])
 
-    def log_odds(self, scores: np.ndarray) -> np.ndarray:
+    def scores(self, scores: np.ndarray) -> np.ndarray:
         return np.einsum("lb,blnc->lnc", self.weights, scores) * self.slope[:, None] + self.intercept[:, None]
 
 

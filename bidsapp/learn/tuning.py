@@ -20,7 +20,7 @@ from bidsapp.learn.fitting import (
     decide_shared,
     fingerprint,
     fit_shared,
-    gives_log_odds,
+    odds_factor,
     with_params,
 )
 from bidsapp.learn.folds import inner_splits
@@ -34,7 +34,7 @@ class Tuned(Classifier):
     """Chooses a pipeline's settings by their mean score over inner folds, and refits it with the best.
 
     Among equals the first wins, so list simpler values first. Steps that need no refitting between candidates
-    are fitted once. Scores that are not log-odds are scaled to a root mean square of 1 in the inner folds, so
+    are fitted once. Scores are scaled to a root mean square of 1 in the inner folds, so
     that outer folds which chose differently can be pooled.
 
     Parameters
@@ -43,7 +43,7 @@ class Tuned(Classifier):
     grid : values by parameter; `step__parameter` for a pipeline.
     """
 
-    exported = ("members_", "scale_")
+    exported = ("members_", "scale_", "odds_factor_")
     allows_missing = True
 
     def __init__(
@@ -59,10 +59,6 @@ class Tuned(Classifier):
         self.n_folds = n_folds
         self.scoring = scoring
         self.random_state = random_state
-
-    @property
-    def gives_log_odds(self) -> bool:  # type: ignore[override]
-        return gives_log_odds(self.members_[0] if hasattr(self, "members_") else self.estimator)
 
     @property
     def best_estimator_(self) -> Any:
@@ -83,7 +79,9 @@ class Tuned(Classifier):
         self.best_params_ = candidates[best]
         self.members_ = [fit_shared(clone(self.estimator).set_params(**self.best_params_), samples, codes)]
         spread = np.sqrt(np.mean(held_out[best] ** 2))
-        self.scale_ = 1.0 if self.gives_log_odds or not spread else float(1 / spread)
+        self.scale_ = float(1 / (spread or 1))
+        factor = odds_factor(self.best_estimator_)
+        self.odds_factor_ = factor and factor / self.scale_
         self.held_out_scores_ = held_out[best] * self.scale_
 
     def decide(self, samples: Samples) -> np.ndarray:

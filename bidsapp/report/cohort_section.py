@@ -21,7 +21,7 @@ def cohort_section(analysis: AnalysisView) -> Section:
     included = set(cohort["participant_id"])
     people_out = exclusions[~exclusions["participant_id"].isin(included)].drop_duplicates("participant_id")
     lost = Counter(people_out["stage"])
-    labels = cohort.drop_duplicates("participant_id")["label"].fillna("unlabelled").value_counts()
+    labels = cohort.drop_duplicates("participant_id")["label"].astype(object).fillna("unlabelled").value_counts()
     outcome = f"{len(included)} included: " + ", ".join(f"{count} {label}" for label, count in labels.head(5).items())
     losses = {stage: lost[stage] for stage in STAGES if lost[stage]}
     draw = partial(draw_flow, total=len(included) + len(people_out), losses=losses, outcome=outcome)

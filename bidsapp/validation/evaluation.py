@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from bidsapp.learn.base import Variants, per_class, probabilities, winners
-from bidsapp.learn.fitting import apply_shared, decide_shared, fit_shared, gives_log_odds, reseeded, steps_of
+from bidsapp.learn.fitting import apply_shared, decide_shared, fit_shared, odds_factor, reseeded, steps_of
 from bidsapp.learn.inspection import ByBlock, collect_notes, linear_weights, selected_features
 from bidsapp.learn.samples import Samples
 from bidsapp.validation.problem import Problem
@@ -76,10 +76,8 @@ def _describe(model: Any, seconds: float, train: Samples, codes: np.ndarray, tes
     notes["training accuracy"] = np.average(winners(decide_shared(model, train)) == codes, weights=train.weights)
     if (selected := selected_features(model)) is not None:
         notes["features"] = sum(map(len, selected.values()))
-    shifted = None
-    if gives_log_odds(model):
-        shifted = probabilities(scores) * np.bincount(codes, train.weights)
-        shifted /= shifted.sum(axis=1, keepdims=True)
+    factor = odds_factor(model)
+    shifted = probabilities(scores * factor, np.bincount(codes, train.weights)) if factor else None
     return Fit(scores, shifted, notes, seconds, selected, _variants(model, train, codes, test))
 
 

@@ -84,8 +84,10 @@ def test_a_bare_two_is_ambiguous(tmp_path):
 
 def test_clinicas_adni_tables(tmp_path, caplog):
     files = {
-        "participants.tsv": f"participant_id\tdiagnosis_sc\tage_bl\tapoe4\tapoe_gen1\tapoe_gen2\tmmse_bl\nsub-{FIRST}\tEMCI\t70\t2\t2\t3\t29\n",
-        f"sub-{FIRST}/sub-{FIRST}_sessions.tsv": "session_id\tdiagnosis\tage\tadni_abeta\nses-M000\tMCI\t70.1\t<200\nses-M024\tAD\t89+\tn/a\n",
+        "participants.tsv": f"participant_id\tdiagnosis_sc\tage_bl\tapoe4\tapoe_gen1\tapoe_gen2\tmmse_bl\n"
+        f"sub-{FIRST}\tEMCI\t70\t2\t2\t3\t29\n",
+        f"sub-{FIRST}/sub-{FIRST}_sessions.tsv": "session_id\tdiagnosis\tage\tadni_abeta\n"
+        "ses-M000\tMCI\t70.1\t<200\nses-M024\tAD\t89+\tn/a\n",
     }
     clinical = clinical_of(tmp_path, files, [FIRST])
     assert label(clinical, FIRST, "M024") == "AD"

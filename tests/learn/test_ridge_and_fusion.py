@@ -83,9 +83,9 @@ def test_a_batch_of_labelings_equals_fitting_each(make_data, n_classes):
     assert_allclose(batch.reshape(np.shape(each)), each, atol=1e-7)
 
 
-def test_separable_classes_get_finite_log_odds(make_data):
+def test_separable_classes_leave_some_doubt(make_data):
     X, y = make_data()
     X[:, 0] = y
     fusion = two_blocks().fit(X, y)
     assert (fusion.predict(X) == y).all()
-    assert np.abs(fusion.decision_function(X)).max() < 10
+    assert fusion.predict_proba(X).min() > 1e-4

@@ -1,11 +1,14 @@
 """What every recipe must go through."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
 
+from bidsapp.learn import Fusion, GramRidge, Standardize
 from bidsapp.learn.base import per_class
 from bidsapp.learn.fitting import decide_shared
 from bidsapp.learn.samples import Samples
@@ -14,7 +17,8 @@ from bidsapp.settings import RECIPES
 from bidsapp.validation.evaluation import evaluate_split, fit_models
 from bidsapp.validation.metrics import pooled_auc
 from bidsapp.validation.permutation import score_labelings
-from bidsapp.validation.splits import labelings
+from bidsapp.validation.problem import Problem
+from bidsapp.validation.splits import labelings, outer_splits
 
 PLAIN = {}
 HARD = {"contrast": "AD:MCI:CN", "visits": 2, "harmonize": "combat", "adjust": ["age"]}
@@ -116,3 +120,15 @@ def test_selection_peaks_where_the_effect_is(noise_cohort):
             counts[block][kept] += 1
     assert effect.ravel()[counts["dc"].argmax()]
     assert counts["dc"][effect.ravel()].sum() > 0.7 * (counts["dc"].sum() + counts["reho"].sum())
+
+
+def test_pooling_calibrated_folds_does_not_bias_auc():
+    """Pooled log-odds would average about 0.47; see `Fusion`."""
+    rows, aucs = np.arange(64), []
+    problem = Problem(rows, rows % 2, rows, np.zeros(64, int))
+    splits = outer_splits(problem, "kfold", folds=10, repeats=1, test_share=0.3, seed=0)
+    primary = Models({"auto": Fusion([("ridge", make_pipeline(Standardize(), GramRidge()))])})
+    for seed in range(300):
+        matrix = np.random.default_rng(seed).normal(size=(64, 20))
+        aucs.append(out_of_fold_auc(SimpleNamespace(problem=problem, primary=primary, matrix=matrix), splits))
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.015)
