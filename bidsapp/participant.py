@@ -62,7 +62,7 @@ def process_participants(study: Study, participants: list[Participant], settings
     return sorted({record.participant_id for record in records if record.status == "failed"})
 
 
-def list_participants(study: Study, participants: list[Participant], settings: ParticipantSettings) -> None:
+def describe_work(study: Study, participants: list[Participant], settings: ParticipantSettings) -> None:
     """The dry run. It reads headers and tables, but no image's data."""
     for participant in participants:
         scans, failures = _find_scans(participant, study, settings)

@@ -100,6 +100,7 @@ class ParticipantSettings(Settings):
     seed_regions: tuple[str, ...] = DEFAULT_SEEDS
     voxel_size: float = 3.0
     measures: tuple[str, ...] = MEASURES
+    list_participants: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

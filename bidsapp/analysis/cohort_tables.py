@@ -78,7 +78,7 @@ def demographics_table(members: Members) -> pd.DataFrame:
 
 def _counts(values: np.ndarray) -> dict:
     levels, counts = np.unique(values.astype(str), return_counts=True)
-    text = ", ".join(f"{count} {level}" for level, count in zip(levels, counts, strict=True))
+    text = ", ".join(f"{level}: {count}" for level, count in zip(levels, counts, strict=True))
     return {"summary": text if len(levels) <= 6 else f"{len(levels)} levels"}
 
 

@@ -53,7 +53,7 @@ def _participant_options(given: Given) -> dict[str, Any]:
     if "fmriprep_dir" in given and "timeseries_dir" in given:
         raise InputError("Give either --fmriprep-dir or --timeseries-dir: with both, a run would count twice.")
     return {
-        **_picked(given, *folders, "bids_filter_file", "task", "space", "atlas", "voxel_size"),
+        **_picked(given, *folders, "bids_filter_file", "task", "space", "atlas", "voxel_size", "list_participants"),
         **{name: tuple(items) for name, items in _picked(given, "measures", "seed_regions").items()},
         "participants": tuple(_labels(given, "participant_label", "sub-")),
         "sessions": tuple(_labels(given, "session_label", "ses-")),

@@ -21,11 +21,14 @@ def run(settings: ParticipantSettings | GroupSettings) -> int:
 
 
 def _participant_level(settings: ParticipantSettings) -> int:
-    from bidsapp.participant import find_participants, list_participants, process_participants
+    from bidsapp.participant import describe_work, find_participants, process_participants
 
     study, participants = find_participants(settings)
+    if settings.list_participants:
+        print("\n".join(f"sub-{participant.label}" for participant in participants))
+        return DONE
     if settings.dry_run:
-        list_participants(study, participants, settings)
+        describe_work(study, participants, settings)
         return DONE
     with log_file(settings.output_dir, "participant"):
         if failed := process_participants(study, participants, settings):

@@ -97,6 +97,7 @@ def _add_participant(options: Options) -> Options:
         metavar="NAME_OR_PATH",
     )
     options.add("--seed-regions", "AAL names, NAME=MASK_FILE or NAME=X,Y,Z[,RADIUS]", many=True, metavar="SEED")
+    options.add("--list-participants", "print the IDs that have inputs, one per line, and stop", action="store_true")
     options.add("--voxel-size", "of the common grid (default: 3)", type=values.between(1, 12), metavar="MM")
     options.add("--drop-volumes", "at the start, in place of the preset's", type=values.whole(0), metavar="N")
     sets = (*get_args(ConfoundSet), "none")

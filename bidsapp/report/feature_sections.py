@@ -128,7 +128,8 @@ def _top_weights(rows: pd.DataFrame, subject: str) -> Table:
 
 
 def _names(rows: pd.DataFrame) -> list[str]:
-    return [f"{row.feature} ({row.block})" if rows["block"].nunique() > 1 else row.feature for row in rows.itertuples()]
+    several = rows["block"].nunique() > 1
+    return [f"{r.feature} ({r.block})" if several and r.feature != r.block else r.feature for r in rows.itertuples()]
 
 
 def _on_glass(view: ContrastView, rows: pd.DataFrame, column: str, label: str, caption: str) -> Iterator[Picture]:

@@ -78,18 +78,13 @@ def headline_of(view: ContrastView) -> Headline:
 
 
 def findings_of(analysis: AnalysisView) -> list[Finding]:
-    """Each finding once, with the evidence of every contrast in which it arose."""
-    table, titles = analysis.table("findings"), {view.summary.name: view.title for view in analysis.contrasts}
+    """Each finding once, with the evidence of the first contrast in which it arose."""
     found = []
-    for text, rows in table.groupby("finding", sort=False):
-        parts = [
-            f"{titles[row.contrast]}: {row.evidence}"
-            if len(titles) > 1 and row.contrast in titles and ", " not in row.evidence
-            else row.evidence
-            for row in rows.itertuples()
-        ]
-        more = f"; and in {len(parts) - 1} more of the contrasts" if len(parts) > 1 else ""
-        found.append(Finding(str(text), parts[0] + more, rows["advice"].iloc[0]))
+    for text, rows in analysis.table("findings").groupby("finding", sort=False):
+        first = rows.iloc[0]
+        where = f"{first.contrast}: " if len(analysis.contrasts) > 1 and pd.notna(first.contrast) else ""
+        more = f"; also in {', '.join(rows['contrast'][1:])}" if len(rows) > 1 else ""
+        found.append(Finding(str(text), where + first.evidence + more, first.advice))
     return found
 
 

@@ -14,7 +14,7 @@ from bidsapp.learn.fitting import decide_shared
 from bidsapp.learn.samples import Samples
 from bidsapp.recipes.saving import SavedModel, encode_model, load_model, save_model
 from bidsapp.settings import RECIPES
-from bidsapp.validation.evaluation import evaluate_split, fit_models
+from bidsapp.validation.evaluation import Models, evaluate_split, fit_models
 from bidsapp.validation.metrics import pooled_auc
 from bidsapp.validation.permutation import score_labelings
 from bidsapp.validation.problem import Problem
