@@ -9,8 +9,10 @@ from bidsapp.analysis import cohort_tables, findings, provenance, scoring
 from bidsapp.analysis.performance import performance_tables
 from bidsapp.analysis.workspace import analysis_name, describe_cohort, matrix_file
 from bidsapp.cohort.features import load_matrix
+from bidsapp.cohort.funnel import (
+    open_cohort,
+)
 from bidsapp.cohort.plan import CohortPlan
-from bidsapp.cohort.selection import open_cohort
 from bidsapp.cohort.variables import covariates_of
 from bidsapp.derivatives.results import ModelSummary, Results
 from bidsapp.errors import InputError

@@ -19,7 +19,11 @@ from bidsapp.analysis.tasks import Members, Task
 from bidsapp.analysis.workspace import analysis_name, describe_cohort, matrix_file
 from bidsapp.cohort.duplicates import exclude_duplicates
 from bidsapp.cohort.features import load_matrix, plan_layout
-from bidsapp.cohort.selection import Cohort, drop_small_contrasts, open_cohort, select_cohort
+from bidsapp.cohort.funnel import (
+    Cohort,
+    open_cohort,
+)
+from bidsapp.cohort.selection import drop_small_contrasts, select_cohort
 from bidsapp.cohort.variables import covariates_of
 from bidsapp.derivatives.files import write_text
 from bidsapp.derivatives.results import Results, Summary

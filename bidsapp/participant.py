@@ -1,35 +1,22 @@
 """The participant level: other tools' derivatives in, each person's features and page out."""
 
-import errno
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from bidsapp.derivatives.dataset import check_output_folder, participant_labels, write_description
-from bidsapp.derivatives.records import Record, read_records
+from bidsapp.derivatives.records import Record
 from bidsapp.errors import InputError, listing
 from bidsapp.extraction.bold import memory_mb, regions_of
-from bidsapp.extraction.output import ScanOutput
-from bidsapp.extraction.quality import Excluded
-from bidsapp.extraction.scans import Scan, functional_scans, structural_scans
+from bidsapp.extraction.processing import Participant, attempt, find_scans, update_features
 from bidsapp.inputs.fmriprep import read_bids_filter
-from bidsapp.inputs.freesurfer import Reconstruction, find_reconstructions
+from bidsapp.inputs.freesurfer import find_reconstructions
 from bidsapp.inputs.identifiers import Roster
-from bidsapp.inputs.sources import NOT_DOWNLOADED, is_listed
 from bidsapp.inputs.study import Study, locate_study
 from bidsapp.parallel import allowed_mb, run_tasks
 from bidsapp.report.participant_page import page_path, write_participant_page
 from bidsapp.settings import ParticipantSettings
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Participant:
-    label: str
-    reconstructions: list[Reconstruction]
 
 
 def find_participants(settings: ParticipantSettings) -> tuple[Study, list[Participant]]:
@@ -65,12 +52,12 @@ def process_participants(study: Study, participants: list[Participant], settings
 def describe_work(study: Study, participants: list[Participant], settings: ParticipantSettings) -> None:
     """The dry run. It reads headers and tables, but no image's data."""
     for participant in participants:
-        scans, failures = _find_scans(participant, study, settings)
+        scans, failures = find_scans(participant, study, settings)
         if not scans and not failures:
             print(f"would leave out sub-{participant.label}: no scan matches")
         for record in [
             *failures,
-            *(_attempt(scan.record, partial(scan.check, scan.record)) for scan in scans),
+            *(attempt(scan.record, partial(scan.check, scan.record)) for scan in scans),
         ]:
             for source in record.sources:
                 _, dataset, path = source.split(":", 2)
@@ -102,92 +89,17 @@ def _largest_need(study: Study, participants: list[Participant], settings: Parti
     return memory_mb(longest, settings) if longest else 0
 
 
-def _find_scans(
-    participant: Participant, study: Study, settings: ParticipantSettings
-) -> tuple[list[Scan], list[Record]]:
-    """The scans, and the record of a failure to find them."""
-    scans: list[Scan] = []
-
-    def find() -> None:
-        scans.extend(structural_scans(participant.label, participant.reconstructions, study, settings))
-        scans.extend(functional_scans(participant.label, study, settings))
-
-    search = _attempt(Record(kind="participant", entities={"sub": participant.label}), find)
-    return scans, [search] if search.status == "failed" else []
-
-
 def _process(participant: Participant, study: Study, settings: ParticipantSettings) -> list[Record]:
     root, label = settings.output_dir, participant.label
-    earlier = {record.path: record for record in read_records(root, label)}
-    scans, records = _find_scans(participant, study, settings)
-    # A scan whose input is gone was withdrawn. Failures are tried afresh.
-    obsolete = [r for r in earlier.values() if r.kind == "participant" or _was_withdrawn(r, scans, study)]
-    pending = [scan for scan in scans if not _is_finished(scan, earlier.get(scan.record.path), root)]
-    if obsolete or pending or records:
-        page_path(root, label).unlink(missing_ok=True)
-    for record in obsolete:
-        record.withdraw(root)
-    for record in records:
-        record.write(root)
-    for scan in scans:
-        previous = earlier.get(scan.record.path)
-        records.append(_extract(scan, previous, root) if scan in pending or not previous else previous)
-    if records and not page_path(root, label).exists():
-        page = _attempt(
+    page = page_path(root, label)
+    records = update_features(participant, study, settings, before_change=partial(page.unlink, missing_ok=True))
+    if records and not page.exists():
+        drawing = attempt(
             Record(kind="participant", entities={"sub": label}), partial(write_participant_page, root, label)
         )
-        records += [page] if page.status == "failed" else []
+        if drawing.status == "failed":
+            records.append(drawing)
     return records
-
-
-def _was_withdrawn(record: Record, scans: list[Scan], study: Study) -> bool:
-    """Whether the person still has scans in the record's source dataset, but none of its files is left there."""
-    if not record.sources or any(scan.record.path == record.path for scan in scans):
-        return False
-    places = [source.split(":", 2)[1:] for source in record.sources]
-    folder = study.folders.get(places[0][0])
-    has_siblings = any(scan.record.kind == record.kind for scan in scans)
-    return folder is not None and has_siblings and not is_listed(folder / places[0][1])
-
-
-def _is_finished(scan: Scan, earlier: Record | None, root: Path) -> bool:
-    new = scan.record
-    return (
-        earlier is not None
-        and earlier.status != "failed"
-        and earlier.settings == new.settings
-        # `datalad drop` takes a file's content away, but changes nothing that was computed from it.
-        and earlier.sources.keys() == new.sources.keys()
-        and all(stamp in (earlier.sources[name], NOT_DOWNLOADED) for name, stamp in new.sources.items())
-        and set(new.measures) <= set(earlier.measures)
-        and earlier.is_intact(root)
-    )
-
-
-def _extract(scan: Scan, earlier: Record | None, root: Path) -> Record:
-    record = scan.record
-    if earlier:
-        # Asking for one more measure must not take away those that are there.
-        record.measures = sorted({*record.measures, *earlier.measures})
-        earlier.withdraw(root)
-    _attempt(record, partial(scan.extract, ScanOutput(root, record))).write(root)
-    if earlier and record.status != "failed":
-        earlier.remove_files(root, keep=record.files.values())
-    return record
-
-
-def _attempt(record: Record, work: Callable[[], object]) -> Record:
-    """Enters a failure in the record, so that one bad scan never stops the others."""
-    try:
-        work()
-    except Excluded as shortfall:
-        record.status, record.reason = "excluded", str(shortfall)
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise  # it would fail everyone after this too
-        record.status = "failed"
-        record.reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return record
 
 
 def _summarise(records: list[Record], participants: list[Participant], settings: ParticipantSettings) -> None:

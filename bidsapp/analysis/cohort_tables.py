@@ -7,7 +7,9 @@ import pandas as pd
 
 from bidsapp.analysis.tasks import Members
 from bidsapp.cohort.features import Layout
-from bidsapp.cohort.selection import Cohort
+from bidsapp.cohort.funnel import (
+    Cohort,
+)
 from bidsapp.cohort.variables import CATEGORIES, SCANNER_SETTINGS
 from bidsapp.cohort.visits import Visit
 from bidsapp.stats.demographics import GroupTest, compare_counts, compare_means, compare_ranks

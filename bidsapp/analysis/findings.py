@@ -7,7 +7,12 @@ import pandas as pd
 
 from bidsapp.analysis.cohort_tables import MISSING_SHARE
 from bidsapp.analysis.tasks import SIGNIFICANCE, Members
-from bidsapp.cohort.selection import DUPLICATE, LACKS_BLOCK, NO_FEATURES, Cohort
+from bidsapp.cohort.funnel import (
+    DUPLICATE,
+    LACKS_BLOCK,
+    NO_FEATURES,
+    Cohort,
+)
 from bidsapp.errors import listing
 from bidsapp.stats.demographics import compare_counts
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bidsapp.analysis.feature_maps import feature_table
 from bidsapp.analysis.tasks import SIGNIFICANCE, Task
-from bidsapp.cohort.selection import COMMON_SHARE
+from bidsapp.cohort.availability import COMMON_SHARE
 from bidsapp.derivatives.files import read_surface, write_surface
 from bidsapp.derivatives.results import Results, sidecar
 from bidsapp.inputs.surfaces import HEMISPHERES, SURFACE_MEASURES, fsaverage5

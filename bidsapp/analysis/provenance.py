@@ -9,7 +9,9 @@ import pandas as pd
 
 from bidsapp import __version__
 from bidsapp.cohort.features import Layout
-from bidsapp.cohort.selection import Cohort
+from bidsapp.cohort.funnel import (
+    Cohort,
+)
 from bidsapp.derivatives.dataset import SIMULATOR, description_of, generator_of
 from bidsapp.derivatives.results import ContrastSummary, Summary
 from bidsapp.inputs.study import study_root

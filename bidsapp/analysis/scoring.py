@@ -11,10 +11,14 @@ from bidsapp.analysis.final_model import distances, id_digest
 from bidsapp.analysis.findings import COLUMNS
 from bidsapp.analysis.tasks import Members
 from bidsapp.blocks import COVARIATES, block_title
+from bidsapp.cohort.availability import require_blocks
 from bidsapp.cohort.contrasts import parse_contrast
 from bidsapp.cohort.duplicates import data_digests
 from bidsapp.cohort.features import Layout
-from bidsapp.cohort.selection import Cohort, apply_criteria, derive_conversions, keep_visits, require_blocks
+from bidsapp.cohort.funnel import (
+    Cohort,
+)
+from bidsapp.cohort.selection import apply_criteria, derive_conversions, keep_visits
 from bidsapp.cohort.visits import Visit, shared_settings
 from bidsapp.errors import InputError, listing
 from bidsapp.learn.base import per_class, probabilities

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.cohort.contrasts import Contrast
-from bidsapp.cohort.selection import Cohort
+from bidsapp.cohort.funnel import (
+    Cohort,
+)
 from bidsapp.cohort.visits import Visit
 from bidsapp.derivatives.results import ContrastSummary, ModelSummary
 from bidsapp.recipes.building import Model, build_models

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bidsapp.cohort.selection import Cohort
+from bidsapp.cohort.funnel import (
+    Cohort,
+)
 from bidsapp.errors import InputError
 from bidsapp.settings import GroupSettings
 

@@ -5,7 +5,10 @@ import hashlib
 import numpy as np
 
 from bidsapp.cohort.features import Layout
-from bidsapp.cohort.selection import DUPLICATE, Cohort
+from bidsapp.cohort.funnel import (
+    DUPLICATE,
+    Cohort,
+)
 from bidsapp.cohort.visits import Visit
 from bidsapp.settings import CLINICAL_BLOCKS
 

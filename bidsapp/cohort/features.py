@@ -17,7 +17,9 @@ from bidsapp.cohort.connectomes import (
     protocol_lengths,
     series_files,
 )
-from bidsapp.cohort.selection import Cohort
+from bidsapp.cohort.funnel import (
+    Cohort,
+)
 from bidsapp.cohort.variables import BASELINE_COVARIATES, CATEGORIES, as_columns
 from bidsapp.cohort.visits import shared_settings
 from bidsapp.derivatives.files import read_volume

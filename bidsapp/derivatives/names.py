@@ -1,6 +1,7 @@
 """BIDS file names."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 Entities = dict[str, str]
@@ -27,7 +28,7 @@ def folder(entities: Entities, datatype: str) -> Path:
 
 def as_label(text: str) -> str:
     """Any text, reduced to what a BIDS label may hold."""
-    return re.sub(r"[^A-Za-z0-9+]", "", text)
+    return re.sub(r"[^A-Za-z0-9+]", "", unicodedata.normalize("NFKD", text))
 
 
 def sidecar_of(path: Path) -> Path:

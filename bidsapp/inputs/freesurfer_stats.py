@@ -8,7 +8,7 @@ import numpy as np
 
 from bidsapp.errors import InputError
 from bidsapp.inputs.sources import is_listed
-from bidsapp.inputs.tables import MAX_TITLE_ROWS, read_table, read_text
+from bidsapp.inputs.tables import MAX_TITLE_ROWS, column_key, read_table, read_text
 
 HEAD_SIZE = "head_size"
 UNITS = {
@@ -43,9 +43,9 @@ _TABLE_MEASURES = {
 }
 _TABLE_CORNER = re.compile(r"measure:volume|([lr]h)\.(aparc[\w.]*)\.(thickness|area|volume|foldind|meancurv)", re.I)
 _HEAD_SIZES = ("etiv", "estimatedtotalintracranialvol", "icv", "intracranialvol")
-_TOTAL = re.compile(
-    r".*(Vol|NVox|VolNotVent\w*|-to-eTIV|SurfaceHoles|TIV)|ctx-.*|MeanThickness|WhiteSurfArea|unknown", re.I
-)
+# Matched against `column_key`.
+_TOTAL = re.compile(r".*(vol|nvox|volnotvent.*|surfaceholes|tiv)|ctx.*|([lr]h)?(meanthickness|whitesurfarea|unknown)")
+_SUMMARY_ROWS = ("total", "sum", "mean", "average", "median", "sd")
 
 
 @dataclass
@@ -58,9 +58,9 @@ class Morphometry:
     sources: list[Path] = field(default_factory=list)
 
     def add(self, measure: str, region: str, value: float) -> None:
-        if region.casefold() in _HEAD_SIZES:
+        if column_key(region) in _HEAD_SIZES:
             measure, region = HEAD_SIZE, "eTIV"
-        elif _TOTAL.fullmatch(region.removeprefix("lh_").removeprefix("rh_")):
+        elif _TOTAL.fullmatch(column_key(region)):
             return
         # The table scripts write 0 for a cortical region, or a head size, that a person lacks.
         absent = value == 0 and measure in ("thickness", "area", "volume", HEAD_SIZE)
@@ -122,11 +122,13 @@ def read_group_table(path: Path) -> GroupTable | None:
         known = {name.lower(): key for key, names in PARCELLATIONS.items() for name in names}
         if not (parcellation := known.get(match[2].lower())):
             return None
-        regions = [re.sub(f"(?i)_{match[3]}$", "", column) for column in columns]
+        regions = [re.sub(f"(?i)[_ ]{match[3]}$", "", column) for column in columns]
     rows: dict[str, np.ndarray] = {}
     for (line, name), values in zip(table.frame[corner].items(), table.matrix(columns), strict=True):
         if name is None:
             raise table.error(line, corner, "the row names no subject.")
+        if name.casefold() in _SUMMARY_ROWS:
+            continue
         # The table scripts name a row by its stats file when they are given files.
         subject = re.sub(r"/stats/[^/]*$|/$", "", name).rsplit("/")[-1]
         if not np.array_equal(rows.setdefault(subject, values), values, equal_nan=True):

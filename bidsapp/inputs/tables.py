@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -27,7 +28,7 @@ Row = tuple[int, list[str]]  # line number, cells
 
 def column_key(name: str) -> str:
     """A column's name without the case, spacing and punctuation in which spellings differ."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,7 @@ class Table:
                     return values
             except ValueError:
                 pass  # the slower reading below finds the cell, or knows its spelling
-        return np.column_stack([self.numbers(name) for name in names])
+        return np.array([self.numbers(name) for name in names]).reshape(len(names), len(self.frame)).T
 
     def dates(self, column: str) -> pd.Series:
         """The column as days since 1970, with NaN where it is missing."""
@@ -117,14 +118,14 @@ def read_table(
     found = []
     try:
         for rows in _sheets(path) if is_workbook else _splittings(path, delimiters):
-            header = next((row for _, row in islice(rows, MAX_TITLE_ROWS) if is_header(row)), None)
-            if header:
-                found.append((header, rows))
+            if first := next((row for row in islice(rows, MAX_TITLE_ROWS) if is_header(row[1])), None):
+                found.append((*first, rows))
         if not found:
             raise InputError(f"{path} has no header row with {expected}.")
         if is_workbook and len(found) > 1:
             raise InputError(f"{path} has a table on several sheets. Save each as a file of its own.")
-        header, rows = max(found, key=lambda candidate: len(candidate[0]))
+        # The right delimiter finds the header first, and splits it into the most cells.
+        _, header, rows = min(found, key=lambda candidate: (candidate[0], -sum(map(bool, candidate[1]))))
         return Table(path, _frame(path, header, rows, complete_rows))
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as a table ({error}). Check its quotation marks.") from error

@@ -4,7 +4,9 @@ from collections import Counter
 from functools import partial
 
 from bidsapp.blocks import block_title
-from bidsapp.cohort.selection import STAGES
+from bidsapp.cohort.funnel import (
+    STAGES,
+)
 from bidsapp.report.charts import draw_flow
 from bidsapp.report.pages import Section, Table, in_words, p_text
 from bidsapp.report.view import AnalysisView, ContrastView

@@ -6,12 +6,14 @@ from bidsapp.derivatives.dataset import read_json
 from bidsapp.derivatives.files import write_text
 from bidsapp.derivatives.results import Results
 from bidsapp.report.cohort_section import cohort_section, demographics_section, scores_section
-from bidsapp.report.feature_sections import differences_section, features_section
+from bidsapp.report.comparison_sections import comparison_section
+from bidsapp.report.difference_sections import differences_section
+from bidsapp.report.feature_sections import features_section
 from bidsapp.report.headline import findings_of, headline_of
 from bidsapp.report.methods import denoising_departure, methods_of
 from bidsapp.report.model_card import WARNING, card_facts, card_markdown
 from bidsapp.report.pages import Section, Table, render
-from bidsapp.report.performance_sections import comparison_section, performance_section
+from bidsapp.report.performance_sections import performance_section
 from bidsapp.report.view import AnalysisView
 
 _SECTIONS = (

@@ -1,17 +1,15 @@
-"""The parts of a contrast's chapter that say how well the models did."""
+"""The part of a contrast's chapter that says how well the primary model did."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from bidsapp.analysis.performance import MIN_PER_CLASS_IN_SUBGROUP
-from bidsapp.derivatives.names import as_label
 from bidsapp.recipes.building import WITHOUT_SCORES
 from bidsapp.recipes.schema import BASELINE, COMBINED
 from bidsapp.report import charts
-from bidsapp.report.pages import Picture, Section, Table, number, p_text, percent
+from bidsapp.report.pages import Picture, Section, Table, number, p_text
 from bidsapp.report.view import ContrastView
 
 METRIC_TITLES = {
@@ -24,16 +22,15 @@ METRIC_TITLES = {
     "ppv": "PPV",
     "npv": "NPV",
 }
-_MOST_CURVES = 12
 
 
 def performance_section(view: ContrastView) -> Section:
     primary = view.primary.name
     main = [name for name in (primary, primary + WITHOUT_SCORES, BASELINE, COMBINED) if name in view.models]
-    section = Section("Performance", [_metrics_table(view, "The primary model and the baseline", main)])
+    section = Section("Performance", [metrics_table(view, "The primary model and the baseline", main)])
     section.items += [*_main_pictures(view), *_other_confusions(view), *_fallbacks(view)]
     if len(rows := view.rows("prevalence")):
-        cells = [[METRIC_TITLES[row.metric], _interval(row)] for row in rows.itertuples()]
+        cells = [[METRIC_TITLES[row.metric], interval_cell(row)] for row in rows.itertuples()]
         section.items.append(
             Table(f"Predictive values at a prevalence of {rows['prevalence'].iloc[0]:.3g}", ["", "Value"], cells)
         )
@@ -41,44 +38,18 @@ def performance_section(view: ContrastView) -> Section:
     return section
 
 
-def comparison_section(view: ContrastView) -> Section:
-    section = Section("Comparison models")
-    for title in dict.fromkeys(title for model in view.summary.models for title in model.tables):
-        names = [model.name for model in view.summary.models if title in model.tables]
-        if len(names) > 1:
-            section.items.append(_metrics_table(view, title, names))
-            if len(view.classes) == 2 and len(names) <= _MOST_CURVES:
-                draw = partial(_draw_models_roc, view, {view.models[name].title: name for name in names}, True)
-                section.items.append(
-                    view.picture(f"desc-{as_label(title.title())[:60]}_roc", draw, f"ROC curves: {title}.")
-                )
-    shown = (view.primary.name, view.primary.name + WITHOUT_SCORES, BASELINE, COMBINED)
-    if loose := [model.name for model in view.summary.models if not model.tables and model.name not in shown]:
-        section.items.append(_metrics_table(view, "Further models", loose))
-    section.items += [*_differences(view), *_single_draws(view), *_feature_curves(view), *_choices(view)]
-    if section.items:
-        section.items.insert(
-            0,
-            (
-                "The primary model was named before any result. The best row of a table is partly lucky, "
-                "and is no estimate of what to expect."
-            ),
-        )
-    return section
-
-
-def _interval(row: pd.Series | None, sign: str = "") -> tuple[str, str] | str:
+def interval_cell(row: pd.Series | None, sign: str = "") -> tuple[str, str] | str:
     return "n/a" if row is None else (f"{row.value:{sign}.3f}", f"{row.ci_low:{sign}.2f} to {row.ci_high:{sign}.2f}")
 
 
-def _metrics_table(view: ContrastView, caption: str, names: list[str]) -> Table:
+def metrics_table(view: ContrastView, caption: str, names: list[str]) -> Table:
     metrics = view.rows("metrics")
     present = [metric for metric in METRIC_TITLES if metric in set(metrics["metric"])]
     cells = {(row.model, row.metric): row for row in metrics.itertuples()}
     training = view.rows("fits", quantity="training accuracy")
     rows = []
     for name in names:
-        row = [view.models[name].title, *(_interval(cells.get((name, metric))) for metric in present)]
+        row = [view.models[name].title, *(interval_cell(cells.get((name, metric))) for metric in present)]
         if len(training):
             own = training.loc[training["model"] == name, "value"]
             row += [(number(own.mean(), 3), f"± {own.std():.2f}"), p_text(cells[name, "auc"].p_value)]
@@ -99,7 +70,7 @@ def _labelled(view: ContrastView, model: str) -> pd.DataFrame:
     return rows[~rows["in_training_set"]] if "in_training_set" in rows else rows
 
 
-def _draw_models_roc(view: ContrastView, models: dict[str, str], legend_beside: bool, path: Path) -> None:
+def draw_models_roc(view: ContrastView, models: dict[str, str], legend_beside: bool, path: Path) -> None:
     curves = {title: charts.mean_roc(_labelled(view, name), view.classes[0], "score") for title, name in models.items()}
     charts.draw_roc(path, curves, legend_beside)
 
@@ -114,7 +85,7 @@ def _main_pictures(view: ContrastView) -> Iterator[Picture]:
                 "Without test scores": primary + WITHOUT_SCORES,
                 "Baseline": BASELINE,
             }
-            _draw_models_roc(view, {title: name for title, name in shown.items() if name in view.models}, False, path)
+            draw_models_roc(view, {title: name for title, name in shown.items() if name in view.models}, False, path)
         else:
             rows = _labelled(view, primary)
             charts.draw_roc(
@@ -198,7 +169,7 @@ def _subgroups(view: ContrastView) -> Iterator[Table]:
                 [
                     f"{grouping.capitalize()} {level}",
                     n,
-                    *(_interval(by_metric.get(metric)) for metric in metrics),
+                    *(interval_cell(by_metric.get(metric)) for metric in metrics),
                 ]
             )
         note = f"Subgroups with fewer than {MIN_PER_CLASS_IN_SUBGROUP} people in a class are not shown."
@@ -207,89 +178,4 @@ def _subgroups(view: ContrastView) -> Iterator[Table]:
             ["Subgroup", "People", *(METRIC_TITLES[metric] for metric in metrics)],
             rows,
             note,
-        )
-
-
-def _differences(view: ContrastView) -> Iterator[Table]:
-    if len(table := view.rows("differences")):
-        rows = [
-            [
-                view.models[row.model].title,
-                view.models[row.reference].title,
-                _interval(row, "+"),
-                p_text(row.p_value),
-                p_text(row.p_adjusted),
-            ]
-            for row in table.itertuples()
-        ]
-        note = (
-            "On the same folds, allowing for overlapping training sets. "
-            "Comparisons with the primary model are adjusted for their number (Holm)."
-        )
-        caption = f"Differences in {METRIC_TITLES[table['metric'].iloc[0]]}"
-        yield Table(
-            caption,
-            ["Model", "Against", "Difference", "p", "Adjusted p"],
-            rows,
-            note,
-            is_folded=len(rows) > 14,
-        )
-
-
-def _single_draws(view: ContrastView) -> Iterator[Table]:
-    if len(draws := view.rows("variants", kind="draw")):
-        metrics = [metric for metric in METRIC_TITLES if metric in draws and draws[metric].notna().any()]
-        rows = [
-            [
-                view.models[str(name)].title,
-                *(f"{100 * own[m].mean():.1f} ± {100 * own[m].std():.1f}" for m in metrics),
-            ]
-            for name, own in draws.groupby("model", sort=False)
-        ]
-        note = "Mean ± SD in percent over the random hidden layers. The tables above are for their averaged output."
-        yield Table("Single draws of the ELM", ["Model", *(METRIC_TITLES[metric] for metric in metrics)], rows, note)
-
-
-def _feature_curves(view: ContrastView) -> Iterator[Picture]:
-    table = view.rows("variants", kind="features")
-    lines: dict[tuple[str, ...], tuple[str, tuple]] = {}
-    for name, own in table.groupby("model", sort=False) if len(table) else ():
-        model = view.models[str(name)]
-        # Models that differ only in their classifier share one selection.
-        lines.setdefault(
-            tuple(model.blocks),
-            (model.title, (own["variant"].to_numpy(int), own["balanced_accuracy"].to_numpy())),
-        )
-    if lines:
-        draw = partial(charts.draw_lines, lines=dict(lines.values()), x_label="Features", y_label="Balanced accuracy")
-        yield view.picture(
-            "features",
-            draw,
-            "Held-out accuracy of forward selection's own ELM, against the number of features.",
-        )
-
-
-def _choices(view: ContrastView) -> Iterator[Table]:
-    def describe(quantity: str, values: pd.Series) -> str:
-        if quantity in ("fallback", "separated"):
-            return f"{quantity} in {int(values.sum())} of {len(values)}"
-        if quantity.startswith("share of"):
-            return f"{quantity} {percent(values.mean())}"
-        extent = f" ({values.min():.4g} to {values.max():.4g})" if values.nunique() > 1 else ""
-        return f"{quantity} {values.median():.4g}{extent}"
-
-    if len(fits := view.rows("fits")):
-        noted = fits[(fits["quantity"] != "training accuracy") & (fits["model"] != COMBINED)]
-        rows = [
-            [
-                view.models[str(name)].title,
-                "; ".join(describe(str(q), values) for q, values in own.groupby("quantity", sort=False)["value"]),
-            ]
-            for name, own in noted.groupby("model", sort=False)
-        ]
-        yield Table(
-            "What the folds chose",
-            ["Model", "Median over the fits (and range)"],
-            rows,
-            is_folded=len(rows) > 8,
         )

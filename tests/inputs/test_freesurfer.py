@@ -79,6 +79,17 @@ def test_group_tables_are_known_by_their_first_cell(tmp_path, separator):
     assert visit.read().values == {("subcortical", "Left-Thalamus"): 5.5, HEAD: 1.5e6, ("thickness", "lh_insula"): 3.1}
 
 
+def test_a_group_table_that_went_through_a_spreadsheet(tmp_path):
+    text = (
+        "Volumes, wave 2\n\nMEASURE:VOLUME;CSF;Brain Seg Vol;Estimated Total "
+        "Intra Cranial Vol\n7;5,5;9;1500000\nTotal;1;2;3\n"
+    )
+    (tmp_path / "volumes.csv").write_text(text, encoding="utf-8-sig")
+    found = visits_in(tmp_path, ["007"])
+    assert list(found) == ["007"]
+    assert found["007"][0].read().values == {("subcortical", "CSF"): 5.5, HEAD: 1.5e6}
+
+
 def test_one_persons_folders_are_one_person(tmp_path):
     clinica = "subjects/sub-03/ses-M000/t1"
     names = [

@@ -13,6 +13,7 @@ from bidsapp.errors import InputError
 from bidsapp.inputs import cells, tables
 from bidsapp.inputs.clinical import Clinical
 from bidsapp.inputs.identifiers import Roster
+from bidsapp.inputs.imported import ImportedRun
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
 LONG = "123456789012345678901234"
@@ -65,6 +66,15 @@ def test_a_workbook_with_a_title_a_notes_sheet_and_numeric_ids(tmp_path):
         pd.DataFrame({"Read me": ["first"]}).to_excel(book, sheet_name="notes")
         table.to_excel(book, sheet_name="data", startrow=2, startcol=1, index=False)
     assert read(tmp_path / "table.xlsx") == EXPECTED
+
+
+def test_numeric_tables_with_decimal_commas(tmp_path):
+    (tmp_path / "series.tsv").write_text("a\tb\n1,5\t-2,25\n")
+    assert ImportedRun({}, tmp_path, tmp_path / "series.tsv", {}).read_series().to_dict("list") == {
+        "a": [1.5],
+        "b": [-2.25],
+    }
+    assert tables.read_table(tmp_path / "series.tsv", lambda row: "a" in row, "a").matrix([]).shape == (1, 0)
 
 
 def test_users_can_name_their_columns(tmp_path):

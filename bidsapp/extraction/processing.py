@@ -1,0 +1,109 @@
+"""Brings one person's outputs up to date: skips what is finished, and records what fails."""
+
+import errno
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bidsapp.derivatives.records import Record, read_records
+from bidsapp.errors import InputError
+from bidsapp.extraction.output import ScanOutput
+from bidsapp.extraction.quality import Excluded
+from bidsapp.extraction.scans import Scan, functional_scans, structural_scans
+from bidsapp.inputs.freesurfer import Reconstruction
+from bidsapp.inputs.sources import NOT_DOWNLOADED, is_listed
+from bidsapp.inputs.study import Study
+from bidsapp.settings import ParticipantSettings
+
+
+@dataclass(frozen=True)
+class Participant:
+    label: str
+    reconstructions: list[Reconstruction]
+
+
+def find_scans(
+    participant: Participant, study: Study, settings: ParticipantSettings
+) -> tuple[list[Scan], list[Record]]:
+    """The scans, and the record of a failure to find them."""
+    scans: list[Scan] = []
+
+    def find() -> None:
+        scans.extend(structural_scans(participant.label, participant.reconstructions, study, settings))
+        scans.extend(functional_scans(participant.label, study, settings))
+
+    search = attempt(Record(kind="participant", entities={"sub": participant.label}), find)
+    return scans, [search] if search.status == "failed" else []
+
+
+def update_features(
+    participant: Participant, study: Study, settings: ParticipantSettings, before_change: Callable[[], None]
+) -> list[Record]:
+    """The records of the scans that were asked for. `before_change` is called first, if any file will change."""
+    root = settings.output_dir
+    earlier = {record.path: record for record in read_records(root, participant.label)}
+    scans, records = find_scans(participant, study, settings)
+    # Failures are tried afresh.
+    obsolete = [r for r in earlier.values() if r.kind == "participant" or _was_withdrawn(r, scans, study)]
+    pending = [scan for scan in scans if not _is_finished(scan, earlier.get(scan.record.path), root)]
+    if obsolete or pending or records:
+        before_change()
+    for record in obsolete:
+        record.withdraw(root)
+    for record in records:
+        record.write(root)
+    for scan in scans:
+        previous = earlier.get(scan.record.path)
+        records.append(_extract(scan, previous, root) if scan in pending or not previous else previous)
+    return records
+
+
+def _was_withdrawn(record: Record, scans: list[Scan], study: Study) -> bool:
+    """Whether the person still has scans in the record's source dataset, but none of its files is left there."""
+    if not record.sources or any(scan.record.path == record.path for scan in scans):
+        return False
+    places = [source.split(":", 2)[1:] for source in record.sources]
+    folder = study.folders.get(places[0][0])
+    has_siblings = any(scan.record.kind == record.kind for scan in scans)
+    return folder is not None and has_siblings and not is_listed(folder / places[0][1])
+
+
+def _is_finished(scan: Scan, earlier: Record | None, root: Path) -> bool:
+    new = scan.record
+    return (
+        earlier is not None
+        and earlier.status != "failed"
+        and earlier.settings == new.settings
+        # `datalad drop` takes a file's content away, but changes nothing that was computed from it.
+        and earlier.sources.keys() == new.sources.keys()
+        and all(stamp in (earlier.sources[name], NOT_DOWNLOADED) for name, stamp in new.sources.items())
+        and set(new.measures) <= set(earlier.measures)
+        and earlier.is_intact(root)
+    )
+
+
+def _extract(scan: Scan, earlier: Record | None, root: Path) -> Record:
+    record = scan.record
+    if earlier:
+        # Asking for one more measure must not take away those that are there.
+        record.measures = sorted({*record.measures, *earlier.measures})
+        earlier.withdraw(root)
+    attempt(record, partial(scan.extract, ScanOutput(root, record))).write(root)
+    if earlier and record.status != "failed":
+        earlier.remove_files(root, keep=record.files.values())
+    return record
+
+
+def attempt(record: Record, work: Callable[[], object]) -> Record:
+    """Enters a failure in the record, so that one bad scan never stops the others."""
+    try:
+        work()
+    except Excluded as shortfall:
+        record.status, record.reason = "excluded", str(shortfall)
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise  # it would fail everyone after this too
+        record.status = "failed"
+        record.reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return record
