@@ -13,7 +13,6 @@ from bidsapp.cohort.funnel import (
     open_cohort,
 )
 from bidsapp.cohort.plan import CohortPlan
-from bidsapp.cohort.variables import covariates_of
 from bidsapp.derivatives.results import ModelSummary, Results
 from bidsapp.errors import InputError
 from bidsapp.recipes.saving import load_model
@@ -29,7 +28,8 @@ def apply_model(settings: GroupSettings) -> Path | None:
     assert settings.apply_model
     model, name = load_model(settings.apply_model), analysis_name(settings)
     plan = CohortPlan(**settings.overrides.get("cohort", {}))
-    cohort = open_cohort(settings.bids_dir, settings.output_dir, plan, model.layout.settings.get("denoising_name"))
+    denoising = model.layout.settings.get("denoising_name")
+    cohort = open_cohort(settings.bids_dir, settings.output_dir, plan, denoising, model.card["label_column"])
     scoring.select_for_model(cohort, model)
     describe_cohort(cohort, in_full=settings.dry_run)
     if settings.dry_run:
@@ -38,16 +38,17 @@ def apply_model(settings: GroupSettings) -> Path | None:
     if (results.folder / "recipe.toml").exists():
         raise InputError(f"{results.folder} holds a validated analysis and its models. Choose another --name.")
 
-    covariates, layout = covariates_of(cohort.visits, cohort.clinical), scoring.used_layout(model)
+    covariates, layout = cohort.covariates(), scoring.used_layout(model)
     rows = {visit: row for row, visit in enumerate(cohort.visits)}
     with matrix_file(settings, name) as path:
         matrix = load_matrix(cohort, covariates, layout, path, settings.resources)
         predictions = scoring.score_people(model, cohort, matrix, settings.ids_are_new)
+        found = scoring.scoring_findings(model, cohort, predictions, matrix)
     tables: dict[str, list[pd.DataFrame]] = {
         "predictions": [predictions],
         "cohort": [cohort_tables.cohort_table(cohort, covariates, rows)],
         "exclusions": [cohort_tables.exclusions_table(cohort)],
-        "findings": [scoring.scoring_findings(model, predictions, covariates)],
+        "findings": [found],
     }
     contrasts = []
     if scored := scoring.external_validation(cohort, covariates, predictions, rows):

@@ -24,7 +24,6 @@ from bidsapp.cohort.funnel import (
     open_cohort,
 )
 from bidsapp.cohort.selection import drop_small_contrasts, select_cohort
-from bidsapp.cohort.variables import covariates_of
 from bidsapp.derivatives.files import write_text
 from bidsapp.derivatives.results import Results, Summary
 from bidsapp.recipes.preparation import Preparation
@@ -42,8 +41,8 @@ def run_group_level(settings: GroupSettings) -> Path | None:
     recipe, name = load_recipe(settings.recipe, settings.overrides), analysis_name(settings)
     strict = "contrasts" in settings.overrides or (settings.recipe not in RECIPES and len(recipe.contrasts) == 1)
     cohort = open_cohort(settings.bids_dir, settings.output_dir, recipe.cohort, recipe.paper_denoising)
-    select_cohort(cohort, recipe.contrasts, recipe.blocks, strict=strict)
-    covariates = covariates_of(cohort.visits, cohort.clinical)
+    select_cohort(cohort, recipe.contrasts, recipe.blocks, strict=strict, by_site=recipe.validation.cv == "site")
+    covariates = cohort.covariates()
     layout = plan_layout(cohort, covariates)
     preparation = Preparation(layout, recipe)
     rows = {visit: row for row, visit in enumerate(cohort.visits)}

@@ -77,7 +77,9 @@ def _participants(study: Study, settings: ParticipantSettings) -> list[Participa
             f"{listing(unknown)} not found in {listing(study.folders.values())}. "
             f"The labels there are {listing(sorted(everyone), most=4)}."
         )
-    chosen = sorted(set(settings.participants) or everyone)
+    # People who were processed earlier may have been taken out of a table since.
+    earlier = participant_labels(settings.output_dir) if not settings.list_participants else []
+    chosen = sorted(set(settings.participants) or {*everyone, *earlier})
     return [Participant(label, reconstructions.get(label, [])) for label in chosen]
 
 
@@ -109,7 +111,7 @@ def _summarise(records: list[Record], participants: list[Participant], settings:
         )
     processed = {record.entities["sub"] for record in records}
     if idle := [f"sub-{person.label}" for person in participants if person.label not in processed]:
-        log.warning("No scan matches for %s", listing(idle))
+        log.warning("No scan matches for %s. Any features that they already have stay in use.", listing(idle))
     for entity in ("task", "space"):
         if used := sorted({record.entities[entity] for record in records if entity in record.entities}):
             log.info("Used the %s %s", entity, listing(used))

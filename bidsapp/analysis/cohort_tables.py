@@ -12,6 +12,7 @@ from bidsapp.cohort.funnel import (
 )
 from bidsapp.cohort.variables import CATEGORIES, SCANNER_SETTINGS
 from bidsapp.cohort.visits import Visit
+from bidsapp.errors import InputError
 from bidsapp.stats.demographics import GroupTest, compare_counts, compare_means, compare_ranks
 
 MISSING_SHARE = "missing_share"
@@ -51,7 +52,11 @@ def with_descriptive_columns(
     """Adds what is compared between the classes but is no covariate: MMSE, and the share of missing features."""
     spans = [slice(block.columns.start, block.columns.stop) for block in layout.features]
     missing = [np.mean([np.isnan(row[span]).mean() for span in spans]) for row in matrix]
-    mmse = [cohort.clinical.value("mmse", visit.person, visit.session) for visit in cohort.visits]
+    try:
+        mmse = [cohort.clinical.value("mmse", visit.person, visit.session) for visit in cohort.visits]
+    except InputError as error:  # here it only describes the groups
+        cohort.notes.append(f"MMSE is not described. {error}")
+        mmse = [None] * len(cohort.visits)
     return covariates.assign(mmse=np.array(mmse, dtype=float), **{MISSING_SHARE: missing}).dropna(axis=1, how="all")
 
 

@@ -47,6 +47,7 @@ def save_final_model(
     digests = [data_digests(matrix[row], layout).values() for row in members.problem.rows]
     card = {
         "contrast": members.contrast.text,
+        "label_column": summary.label_column,
         "classes": contrast.classes,
         "model": task.primary.name,
         "title": task.primary.title,

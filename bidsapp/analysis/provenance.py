@@ -29,10 +29,10 @@ def summarise(name: str, bids_dir: Path, cohort: Cohort, layout: Layout, contras
         acknowledgement=str(description.get("HowToAcknowledge") or "") or None,
         versions={"alzlearn": __version__} | {library: version(library) for library in _LIBRARIES},
         settings=layout.settings,
-        label_column=cohort.labels.name if cohort.labels else None,
+        label_column=cohort.label_column or None,
         blocks={block.name: block.geometry.n_columns for block in layout.features},
         contrasts=contrasts,
-        notes=list(dict.fromkeys(cohort.notes)),
+        notes=cohort.all_notes,
     )
 
 

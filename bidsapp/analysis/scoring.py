@@ -10,7 +10,7 @@ from bidsapp.analysis import performance
 from bidsapp.analysis.final_model import distances, id_digest
 from bidsapp.analysis.findings import COLUMNS
 from bidsapp.analysis.tasks import Members
-from bidsapp.blocks import COVARIATES, block_title
+from bidsapp.blocks import COVARIATES, Variables, block_title
 from bidsapp.cohort.availability import require_blocks
 from bidsapp.cohort.contrasts import parse_contrast
 from bidsapp.cohort.duplicates import data_digests
@@ -18,12 +18,13 @@ from bidsapp.cohort.features import Layout
 from bidsapp.cohort.funnel import (
     Cohort,
 )
-from bidsapp.cohort.selection import apply_criteria, derive_conversions, keep_visits
+from bidsapp.cohort.selection import apply_criteria, derive_conversions, exclude_changed_labels, keep_visits
 from bidsapp.cohort.visits import Visit, shared_settings
 from bidsapp.errors import InputError, listing
 from bidsapp.learn.base import per_class, probabilities
 from bidsapp.learn.fitting import decide_shared, odds_factor
 from bidsapp.learn.samples import Samples
+from bidsapp.recipes.preparation import SCALE_WITH_HEAD_SIZE
 from bidsapp.recipes.saving import SavedModel
 
 _MOST_MISSING = 0.5
@@ -44,6 +45,7 @@ def select_for_model(cohort: Cohort, model: SavedModel) -> None:
         raise InputError(f"The model needs {listing(absent)}, which nobody here has.")
     labels = derive_conversions(cohort, [model.card["contrast"]], {v.label for v in cohort.visits if v.label})
     cohort.contrasts = [parse_contrast(model.card["contrast"], labels)]
+    exclude_changed_labels(cohort)
     keep_visits(cohort)
     for name, value in shared_settings(cohort.visits, families).items():
         if (trained := model.layout.settings.get(name)) != value:
@@ -112,7 +114,7 @@ def external_validation(
     return performance.Scored(members, own["model"].iloc[0], "primary", positions, zeros, zeros, scores, shares, 1.0)
 
 
-def scoring_findings(model: SavedModel, predictions: pd.DataFrame, covariates: pd.DataFrame) -> pd.DataFrame:
+def scoring_findings(model: SavedModel, cohort: Cohort, predictions: pd.DataFrame, matrix: np.ndarray) -> pd.DataFrame:
     found = []
     if len(seen := predictions.loc[predictions["in_training_set"], "participant_id"].unique()):
         advice = "They are scored, but left out of the metrics. If this study only reuses the IDs, add --ids-are-new."
@@ -120,21 +122,27 @@ def scoring_findings(model: SavedModel, predictions: pd.DataFrame, covariates: p
     if len(far := predictions.loc[predictions["far_from_training"], "participant_id"].unique()):
         advice = "Their scores are extrapolations. Check their scans and their processing."
         found.append((f"{len(far)} of these people are far from the training data", listing(far, most=4), advice))
-    sites = covariates.reindex(columns=["site"])["site"].astype(object).fillna("unknown")
-    if model.card["harmonize"] and (new := sorted(set(sites) - set(model.card["cohort"]["site"]))):
-        found.append(("Some sites were not in the training set", listing(new), "Their features were not harmonised."))
+    labels = sorted({visit.label for visit in cohort.visits if visit.label})
+    if labels and predictions["truth"].nunique() < len(model.card["classes"]):
+        advice = "Check --label-column if you expected metrics."
+        found.append((f"The labels do not fill {model.card['contrast']}", listing(labels), advice))
+
+    gaps = {b.name: np.isnan(matrix[:, b.columns.start : b.columns.stop]) for b in used_layout(model).blocks}
+    named = {b.name: b.geometry.names for b in used_layout(model).features if isinstance(b.geometry, Variables)}
+    absent = [name for block, names in named.items() for name in np.array(names)[gaps[block].all(axis=0)]]
+    if absent:
+        found.append(("Nobody here has some of the model's features", listing(absent), "The training mean stood in."))
+    if model.card["harmonize"] and (count := gaps["site"][:, 0].sum()):
+        found.append(
+            ("Some sites were not in the training set", f"{count} visits", "Their features were not harmonised.")
+        )
     needed = [
         *model.card["covariates"],
-        *(["head_size"] if {"area", "volume", "subcortical"} & set(model.card["blocks"]) else []),
+        *(["head_size"] if set(SCALE_WITH_HEAD_SIZE) & set(model.card["blocks"]) else []),
     ]
-    gaps = covariates.reindex(columns=[name for name in needed if name in model.layout.covariates]).isna().sum()
-    if gaps.any():
-        evidence = listing(f"{block_title(str(name))} for {count}" for name, count in gaps.items() if count)
-        found.append(
-            (
-                "The model uses covariates that are unknown here",
-                evidence,
-                "The training mean stood in. Supply them.",
-            )
-        )
+    if unknown := [
+        f"{block_title(name)} for {gaps[name][:, 0].sum()}" for name in needed if gaps.get(name, np.zeros(1)).any()
+    ]:
+        advice = "The training mean stood in. Supply them, spelt as on the model's card."
+        found.append(("The model's covariates are unknown or new here", listing(unknown), advice))
     return pd.DataFrame([(None, *finding) for finding in found], columns=COLUMNS)

@@ -59,7 +59,7 @@ def describe_cohort(cohort: Cohort, *, in_full: bool) -> None:
         )
     for stage, count in Counter(exclusion.stage for exclusion in exclusions).items():
         log.info("Left out (%s): %d", stage.lower(), count)
-    for note in cohort.notes:
+    for note in cohort.all_notes:
         log.warning("%s", note)
     if in_full:
         for sheet in cohort.clinical.sheets:

@@ -17,12 +17,13 @@ _AUTOMATIC_BLOCKS = [name for name in IMAGING_BLOCKS if name == "tangent" or nam
 
 def require_blocks(cohort: Cohort, wanted: Sequence[str]) -> None:
     """Settle the blocks. People who lack one leave, since the gap itself could tell their diagnosis."""
+    present = {block for visit in cohort.visits for block in visit.blocks}
+    wanted = [_unambiguous(name, cohort, present) for name in wanted]
     known = [*IMAGING_BLOCKS, *CLINICAL_BLOCKS, *cohort.clinical.tables]
     if unknown := [name for name in wanted if name not in known]:
         raise InputError(f"There is no block called '{unknown[0]}'. {choices_hint(unknown[0], known)}")
     imaging = [name for name in wanted if name in IMAGING_BLOCKS]
     if imaging or not wanted:
-        present = {block for visit in cohort.visits for block in visit.blocks}
         if imaging and present and present.isdisjoint(imaging):
             raise InputError(
                 f"Nobody has any of the blocks {listing(imaging)}; there are {listing(sorted(present), most=20)}. "
@@ -49,10 +50,23 @@ def require_blocks(cohort: Cohort, wanted: Sequence[str]) -> None:
 
     cohort.exclude(LACKS_BLOCK, gap)
     for name in cohort.families:
+        if name not in (*IMAGING_BLOCKS, *CLINICAL_BLOCKS):
+            cohort.notes.append(f"The block {name} holds the columns {listing(cohort.clinical_block(name), most=12)}.")
         if name not in IMAGING_BLOCKS and (bounds := cohort.clinical_block(name).attrs["bounds"]):
             cohort.notes.append(
                 f"In {name}, {bounds} values such as >1700 lie beyond the assay's range; the bound was used."
             )
+
+
+def _unambiguous(name: str, cohort: Cohort, present: set[str]) -> str:
+    """A table that is named like an imaging block, such as another tool's thickness.tsv, gets a name of its own."""
+    if name not in IMAGING_BLOCKS or name not in cohort.clinical.tables:
+        return name
+    sheet = cohort.clinical.tables[name]
+    if name in present:
+        raise InputError(f"'{name}' could mean the imaging block or {sheet.path}. Rename that file.")
+    cohort.clinical.tables[f"{name}_table"] = sheet
+    return f"{name}_table"
 
 
 def _holders(cohort: Cohort, block: str) -> set[Visit]:

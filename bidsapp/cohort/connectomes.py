@@ -1,6 +1,6 @@
 """Connectome features from the written region series, cut to one length within each protocol."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -28,27 +28,44 @@ _TRANSFER_FUNCTIONS = {"corrtf": spectral_ratio, "corrtf_welch": welch_gain}
 @dataclass(frozen=True)
 class SeriesFile:
     path: Path
-    length: int | None  # retained volumes to use; None for all
+    length: int  # retained volumes to use
     tr: float | None
     band: tuple[float, float]
 
 
-def protocol_lengths(visits: list[Visit], covariates: pd.DataFrame) -> dict[str, int]:
-    """Patients move more and so keep fewer volumes, which a connectome's noise would give away."""
-    retained: dict[str, list[float]] = {}
-    for visit, site in zip(visits, covariates.get("site", [None] * len(visits)), strict=True):
-        for run in _with_series(visit):
-            retained.setdefault(_protocol(run, site), []).append(run.quality["retained_volumes"] or 0)
-    return {protocol: common_length(np.array(lengths)) for protocol, lengths in sorted(retained.items())}
+@dataclass(frozen=True)
+class Lengths:
+    """How many retained volumes a connectome uses.
+
+    Patients move more and so keep fewer volumes, which a connectome's noise would give away. A saved model
+    can meet a new protocol: its runs are cut to `share` of their volumes, the least that training used.
+    That evens out censoring, and no person's score depends on who else is scored.
+    """
+
+    by_protocol: dict[str, int] = field(default_factory=dict)
+    share: float = 1.0
+
+    @classmethod
+    def of(cls, visits: list[Visit], covariates: pd.DataFrame) -> "Lengths":
+        runs: dict[str, list[Record]] = {}
+        for visit, site in zip(visits, covariates.get("site", [None] * len(visits)), strict=True):
+            for run in _with_series(visit):
+                runs.setdefault(_protocol(run, site), []).append(run)
+        lengths = {name: common_length(_counts(own, "retained_volumes")) for name, own in sorted(runs.items())}
+        shares = [lengths[name] / float(_counts(own, "volumes").max()) for name, own in runs.items()]
+        return cls(lengths, min(shares, default=1.0))
+
+    def for_run(self, run: Record, site: str | None) -> int:
+        return self.by_protocol.get(_protocol(run, site)) or round(self.share * _counts([run], "volumes")[0])
 
 
-def series_files(visit: Visit, site: str | None, lengths: dict[str, int]) -> list[SeriesFile]:
+def series_files(visit: Visit, site: str | None, lengths: Lengths) -> list[SeriesFile]:
     files = []
     for run in _with_series(visit):
         # Another tool's band is not known; ours lies within the usual ones.
         low, high = run.settings.get("denoising", {}).get("band", DENOISING_PRESETS["default"].band)
         path, tr = visit.root / run.files["timeseries"], run.acquisition["repetition_time"]
-        files.append(SeriesFile(path, lengths.get(_protocol(run, site)), tr, (low, high)))
+        files.append(SeriesFile(path, lengths.for_run(run, site), tr, (low, high)))
     return files
 
 
@@ -87,9 +104,13 @@ def _transfer(family: str, series: np.ndarray, file: SeriesFile) -> np.ndarray:
     return _TRANSFER_FUNCTIONS[family](series, file.tr, file.band)
 
 
-def _cut(series: np.ndarray, length: int | None) -> np.ndarray:
+def _cut(series: np.ndarray, length: int) -> np.ndarray:
     retained = np.flatnonzero(np.isfinite(series).any(axis=1))[:length]
     return series[retained[0] : retained[-1] + 1]
+
+
+def _counts(runs: list[Record], measure: str) -> np.ndarray:
+    return np.array([run.quality[measure] for run in runs])
 
 
 def _with_series(visit: Visit) -> list[Record]:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from bidsapp.blocks import COVARIATES, Block, Edges, Geometry, Variables, Voxels
 from bidsapp.cohort.connectomes import (
+    Lengths,
     SeriesFile,
     connectome_features,
     edges_of,
-    protocol_lengths,
     series_files,
 )
 from bidsapp.cohort.funnel import (
@@ -35,12 +35,12 @@ from bidsapp.settings import CONNECTOME_BLOCKS, MAP_BLOCKS, MORPHOMETRY_BLOCKS, 
 class Layout:
     """All that another cohort needs to build the same columns.
 
-    `settings` are the participant level's. `lengths` gives, per protocol, the volumes that a connectome uses.
+    `settings` are the participant level's.
     """
 
     blocks: tuple[Block, ...]
     settings: dict[str, Any]
-    lengths: dict[str, int]
+    lengths: Lengths
 
     @property
     def features(self) -> list[Block]:
@@ -75,7 +75,7 @@ def plan_layout(cohort: Cohort, covariates: pd.DataFrame) -> Layout:
             width = 2 * (width + len(geometry.regions))  # see `tangent_input`
         blocks.append(Block(name, family, range(start, start + width), geometry))
         start += width
-    return Layout(tuple(blocks), settings, protocol_lengths(cohort.visits, covariates))
+    return Layout(tuple(blocks), settings, Lengths.of(cohort.visits, covariates))
 
 
 @cache

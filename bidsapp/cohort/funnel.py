@@ -12,7 +12,7 @@ from bidsapp.cohort.contrasts import (
     Contrast,
 )
 from bidsapp.cohort.plan import CohortPlan
-from bidsapp.cohort.variables import clinical_block
+from bidsapp.cohort.variables import clinical_block, covariates_of
 from bidsapp.cohort.visits import Visit, gather_visits
 from bidsapp.derivatives.dataset import participant_labels
 from bidsapp.errors import InputError, listing
@@ -27,7 +27,7 @@ NO_FEATURES, LACKS_BLOCK, CHANGED, DUPLICATE = (
     "Label changed",
     "Same data twice",
 )
-STAGES = (NO_LABEL, CRITERIA, OTHER_LABEL, NO_FEATURES, LACKS_BLOCK, CHANGED, DUPLICATE)
+STAGES = (NO_LABEL, CRITERIA, CHANGED, OTHER_LABEL, NO_FEATURES, LACKS_BLOCK, DUPLICATE)
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,14 @@ class Cohort:
     def __post_init__(self) -> None:
         self.labels = self.clinical.label_variable(self.plan.label_column)
 
+    @property
+    def label_column(self) -> str:
+        return self.labels.name if self.labels else ""
+
+    @property
+    def all_notes(self) -> list[str]:
+        return list(dict.fromkeys([*self.clinical.notes, *self.notes]))
+
     def exclude(self, stage: str, reason_of: Callable[[Visit], str | None]) -> None:
         reasons = [reason_of(visit) for visit in self.visits]
         self.exclusions += [Exclusion(v, stage, why) for v, why in zip(self.visits, reasons, strict=True) if why]
@@ -68,8 +76,13 @@ class Cohort:
         counts = Counter(code for _, code in people)
         return {name: counts[code] for code, name in enumerate(contrast.classes)}
 
+    def covariates(self) -> pd.DataFrame:
+        """Without the one that is the label, as when sex is classified: it would give itself away."""
+        table = covariates_of(self.visits, self.clinical)
+        return table.drop(columns=[name for name in table if self.clinical.is_read_from(name, self.label_column)])
+
     def clinical_block(self, name: str) -> pd.DataFrame:
-        return clinical_block(name, self.visits, self.clinical, self.labels.name if self.labels else None)
+        return clinical_block(name, self.visits, self.clinical, self.label_column)
 
     def reported_exclusions(self) -> list[Exclusion]:
         """With one visit per person: one row for each person who is out, from the visit that got furthest."""
@@ -83,10 +96,21 @@ class Cohort:
         return [furthest[person] for person in sorted(furthest.keys() - included)]
 
 
-def open_cohort(bids_dir: Path, output_dir: Path, plan: CohortPlan, preferred_denoise: str | None) -> Cohort:
+def open_cohort(
+    bids_dir: Path,
+    output_dir: Path,
+    plan: CohortPlan,
+    preferred_denoise: str | None,
+    preferred_labels: str | None = None,
+) -> Cohort:
     """Everyone whom the outputs or participants.tsv know, with each visit's label."""
     processed = participant_labels(output_dir)
-    clinical = Clinical(study_root(bids_dir), map(Path, plan.clinical), processed, plan.columns, plan.visit_window)
+    only_session = plan.session_labels[0] if len(plan.session_labels) == 1 else None
+    clinical = Clinical(
+        study_root(bids_dir), map(Path, plan.clinical), processed, plan.columns, plan.visit_window, only_session
+    )
+    if not plan.label_column and preferred_labels and clinical.has(preferred_labels):
+        plan = plan.model_copy(update={"label_column": preferred_labels})
     everyone = {*processed, *clinical.listed}
     if unknown := [f"sub-{label}" for label in plan.participants if label not in everyone]:
         raise InputError(f"{listing(unknown)} not found in {output_dir} or participants.tsv.")

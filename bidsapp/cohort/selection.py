@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 from bidsapp.cohort.availability import require_blocks, why_no_features
 from bidsapp.cohort.contrasts import (
@@ -17,16 +18,19 @@ from bidsapp.cohort.criteria import parse_criterion
 from bidsapp.cohort.funnel import (
     CHANGED,
     CRITERIA,
+    LACKS_BLOCK,
     NO_LABEL,
     OTHER_LABEL,
     Cohort,
 )
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.diagnoses import standard_diagnosis
+from bidsapp.inputs.diagnoses import same_diagnosis, standard_diagnosis
 
 
-def select_cohort(cohort: Cohort, contrasts: Sequence[str], blocks: Sequence[str], *, strict: bool) -> None:
+def select_cohort(
+    cohort: Cohort, contrasts: Sequence[str], blocks: Sequence[str], *, strict: bool, by_site: bool
+) -> None:
     """Narrow the cohort to the people of these contrasts who have these blocks.
 
     Without `strict` the contrasts are a recipe's, and those that the study cannot fill are skipped.
@@ -40,8 +44,10 @@ def select_cohort(cohort: Cohort, contrasts: Sequence[str], blocks: Sequence[str
     known = {str(visit.label) for visit in cohort.visits}
     apply_criteria(cohort)
     _choose_contrasts(cohort, contrasts, known, strict)
+    exclude_changed_labels(cohort)
     _exclude_other_labels(cohort)
     require_blocks(cohort, blocks)
+    _settle_unknown_sites(cohort, exclude=by_site)
     keep_visits(cohort)
     drop_small_contrasts(cohort, strict=strict)
 
@@ -52,27 +58,37 @@ def apply_criteria(cohort: Cohort) -> None:
         cohort.exclude(CRITERIA, lambda visit: criterion.failure(visit, cohort.clinical))  # noqa: B023
 
 
-def keep_visits(cohort: Cohort) -> None:
-    """Each person's first remaining visit, or all that share its label."""
+def exclude_changed_labels(cohort: Cohort) -> None:
+    """A person's label is that of their first scanned visit, whichever contrasts are asked for."""
     first: dict[str, Visit] = {}
-    for visit in cohort.visits:
-        first.setdefault(visit.person, visit)
-    if cohort.plan.sessions == "first":
-        cohort.visits = list(first.values())
-        return
-
-    def classes(visit: Visit) -> list[int | None]:
-        return [contrast.code_of(visit.conversion, visit.label) for contrast in cohort.contrasts]
+    for visit in sorted(cohort.visits, key=lambda visit: not visit.blocks):
+        if visit.label:
+            first.setdefault(visit.person, visit)
 
     def change(visit: Visit) -> str | None:
-        earlier = first[visit.person]
-        if classes(visit) == classes(earlier):
+        earlier = first.get(visit.person, visit)
+        if not visit.label or same_diagnosis(visit.label, str(earlier.label)):
+            visit.conversion, visit.conversion_note = earlier.conversion, earlier.conversion_note
             return None
-        return (
-            f"labelled {visit.conversion or visit.label}, but {earlier.conversion or earlier.label} at the first visit"
-        )
+        return f"labelled {visit.label}, but {earlier.label} at the first visit"
 
     cohort.exclude(CHANGED, change)
+
+
+def keep_visits(cohort: Cohort) -> None:
+    if cohort.plan.sessions == "first":
+        cohort.visits = [next(own) for _, own in groupby(cohort.visits, key=lambda visit: visit.person)]
+
+
+def _settle_unknown_sites(cohort: Cohort, *, exclude: bool) -> None:
+    unknown = {visit for visit in cohort.visits if cohort.clinical.value("site", visit.person, visit.session) is None}
+    if 0 < len(unknown) < len(cohort.visits):
+        if exclude:
+            cohort.exclude(CRITERIA, lambda visit: "has no site, which --cv site needs" if visit in unknown else None)
+        else:
+            cohort.notes.append(
+                f"{len(unknown)} visits have no site. Folds and permutations treat them as one more site."
+            )
 
 
 def drop_small_contrasts(cohort: Cohort, *, strict: bool) -> None:
@@ -86,11 +102,10 @@ def drop_small_contrasts(cohort: Cohort, *, strict: bool) -> None:
             )
             cohort.contrasts.remove(contrast)
     if shortfalls and (strict or not cohort.contrasts):
-        lost = Counter(exclusion.stage.lower() for exclusion in cohort.reported_exclusions())
-        left_out = f" Left out: {', '.join(f'{n} ({stage})' for stage, n in lost.items())}." if lost else ""
-        raise InputError(
-            f"Too few people: {'; '.join(shortfalls)}.{left_out} Pool labels, or choose another --contrast."
-        )
+        lost = Counter(e.reason if e.stage == LACKS_BLOCK else e.stage.lower() for e in cohort.reported_exclusions())
+        left_out = f" Left out: {listing((f'{n} ({why})' for why, n in lost.most_common()), most=4)}." if lost else ""
+        remedy = "Pool labels, or choose another --contrast or other --features."
+        raise InputError(f"Too few people: {'; '.join(shortfalls)}.{left_out} {remedy}")
     cohort.notes += [f"Skipped a contrast: {shortfall}." for shortfall in shortfalls]
     _exclude_other_labels(cohort)
 

@@ -1,6 +1,5 @@
 """Clinical blocks and covariates of the cohort's visits, as tables with one row per visit."""
 
-import re
 from typing import get_args
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
 from bidsapp.inputs import variables
-from bidsapp.inputs.cells import is_bound
+from bidsapp.inputs.cells import is_bound, looks_numeric
 from bidsapp.inputs.clinical import Clinical
 from bidsapp.inputs.sheets import KEYS
 from bidsapp.inputs.tables import column_key
@@ -20,13 +19,14 @@ CATEGORIES = ("sex", "site")
 BASELINE_COVARIATES = get_args(Covariate)
 SCANNER_SETTINGS = ("repetition_time", "source_voxel_size", "freesurfer_version", "freesurfer_stream")
 _RUN_COVARIATES = ("mean_fd", "retained_volumes", "coverage", "region_coverage")
-_NUMERIC = re.compile(r"[<>]?[+-]?[\d.,]+([eE][+-]?\d+)?")
 
 
-def clinical_block(name: str, visits: list[Visit], clinical: Clinical, label_column: str | None) -> pd.DataFrame:
+def clinical_block(name: str, visits: list[Visit], clinical: Clinical, label_column: str) -> pd.DataFrame:
     """`csf`, `apoe`, `mmse`, or a table by its file's stem. `attrs["bounds"]` counts values such as >1700."""
     if name in BLOCK_VARIABLES:
         members = [clinical.variable(member) for member in BLOCK_VARIABLES[name]]
+        if any(clinical.is_read_from(member, label_column) for member in BLOCK_VARIABLES[name]):
+            raise InputError(f"The block {name} holds the label, {label_column}. Leave it out with --features.")
     else:
         members = _table_variables(name, clinical, label_column)
     cells = {
@@ -64,7 +64,7 @@ def as_columns(values: pd.Series, levels: tuple[str, ...]) -> np.ndarray:
     if values.name not in CATEGORIES:
         return values.to_numpy(dtype=float)[:, None]
     indicators = (values.to_numpy()[:, None] == np.array(levels, dtype=object)).astype(float)
-    indicators[values.isna()] = np.nan
+    indicators[~indicators.any(axis=1)] = np.nan  # unknown, or new to a saved model
     return indicators
 
 
@@ -78,16 +78,14 @@ def _one_spelling(names: pd.Series) -> pd.Series:
     return names.map(lambda name: spelling[name.casefold()], na_action="ignore").astype(object)
 
 
-def _table_variables(name: str, clinical: Clinical, label_column: str | None) -> list[Variable]:
+def _table_variables(name: str, clinical: Clinical, label_column: str) -> list[Variable]:
     sheet = clinical.tables[name]
-    labels = (
-        *variables.LABEL_COLUMNS,
-        *variables.ENTRY_LABEL_COLUMNS,
-        *variables.OTHER_LABEL_COLUMNS,
-        label_column or "",
-    )
     keys = [*filter(None, sheet.keys.values()), *(name for names in KEYS.values() for name in names)]
-    left_out = {column_key(column) for column in (*labels, *keys)}
+    left_out = {column_key(column) for column in (label_column, *variables.LABEL_COLUMNS, *keys)}
+
+    def is_feature(column: str) -> bool:
+        is_covariate = any(clinical.is_read_from(name, column) for name in ("age", "sex", "education", "site"))
+        return not (is_covariate or column_key(column) in left_out or column_key(column).startswith(("dx", "diagnos")))
 
     def only_here(other: object, column: str) -> pd.Series:
         return variables.as_number(sheet, column) if other is sheet else pd.Series()
@@ -95,9 +93,9 @@ def _table_variables(name: str, clinical: Clinical, label_column: str | None) ->
     def is_numeric(column: str) -> bool:
         # A column of numbers with a typo must reach the decoder, which names the cell.
         text = sheet.table.frame[column].dropna()
-        return text.map(lambda cell: bool(_NUMERIC.fullmatch(cell))).sum() > len(text) / 2
+        return text.map(looks_numeric).sum() > len(text) / 2
 
-    columns = [column for column in sheet.table.columns if column_key(column) not in left_out and is_numeric(column)]
+    columns = [column for column in sheet.table.columns if is_feature(column) and is_numeric(column)]
     if not columns:
         raise InputError(f"{sheet.path} has no numeric columns to use as features.")
     return [Variable(column, only_here, (column,)) for column in sorted(columns)]

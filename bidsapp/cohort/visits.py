@@ -16,7 +16,7 @@ from bidsapp.derivatives.records import Record, read_records
 from bidsapp.errors import InputError, listing
 from bidsapp.inputs.clinical import Cell
 from bidsapp.inputs.freesurfer_stats import HEAD_SIZE
-from bidsapp.inputs.identifiers import session_order
+from bidsapp.inputs.identifiers import session_key, session_order
 from bidsapp.settings import CONNECTOME_BLOCKS, CORTICAL_BLOCKS
 
 
@@ -82,7 +82,9 @@ def gather_visits(
             own[:] = [record for record in own if record.entities.get("desc") in (None, preferred_denoise)]
     if plan.denoise and not runs:
         raise InputError(f"No run in {root} was denoised with '{plan.denoise}'. Run the participant level with it.")
-    return {person: _by_session(root, person, own) for person, own in records.items()}
+    return {
+        person: _in_sessions(_by_session(root, person, own), plan.session_labels) for person, own in records.items()
+    }
 
 
 def shared_settings(visits: list[Visit], families: Iterable[str]) -> dict[str, Any]:
@@ -126,20 +128,28 @@ def _decisive(record: Record, families: set[str]) -> dict[str, Any]:
 
 def _is_chosen(record: Record, plan: CohortPlan) -> bool:
     entities = record.entities
-    if plan.session_labels and entities.get("ses", plan.session_labels[0]) not in plan.session_labels:
-        return False
     wanted = {"task": plan.task, "space": plan.space, "desc": plan.denoise}
     return all(value is None or entities.get(key, value) == value for key, value in wanted.items())
 
 
+def _in_sessions(visits: list[Visit], labels: list[str]) -> list[Visit]:
+    """A person with none of these sessions keeps one empty visit, which says so."""
+    keys = {session_key(label) for label in labels}
+    chosen = [visit for visit in visits if not (keys and visit.session) or session_key(visit.session) in keys]
+    problem = f"has no scan in the sessions {listing(labels)}"
+    return chosen or [Visit(visits[0].root, visits[0].person, labels[0], problems=[problem])]
+
+
 def _by_session(root: Path, person: str, records: list[Record]) -> list[Visit]:
     """A scan without a session, such as fMRIPrep's one reconstruction per person, joins the first visit."""
-    sessions = sorted({record.entities["ses"] for record in records if "ses" in record.entities}, key=session_order)
-    visits = {session: Visit(root, person, session or None) for session in sessions or [""]}
-    with_runs = [s for s in sessions if any(r.entities.get("ses") == s and r.status == "done" for r in records)]
-    first = visits[(with_runs or list(visits))[0]]
+    key_of = {record.path: session_key(record.entities.get("ses", "")) for record in records}
+    # Tools may spell one session differently, as M00 and M000.
+    names = {key_of[record.path]: record.entities["ses"] for record in records if "ses" in record.entities}
+    visits = {key: Visit(root, person, names.get(key)) for key in sorted(names, key=session_order) or [""]}
+    scanned = {key_of[record.path] for record in records if record.status == "done"}
+    first = visits[next((key for key in visits if key in scanned), next(iter(visits)))]
     for record in sorted(records, key=lambda record: "ses" not in record.entities):
-        visit = visits.get(record.entities.get("ses", ""), first)
+        visit = visits.get(key_of[record.path], first)
         if record.status != "done":
             visit.problems.append(f"{record.name} {record.status}: {record.reason}")
         elif not record.is_intact(root):

@@ -44,13 +44,16 @@ def update_features(
     root = settings.output_dir
     earlier = {record.path: record for record in read_records(root, participant.label)}
     scans, records = find_scans(participant, study, settings)
-    # Failures are tried afresh.
-    obsolete = [r for r in earlier.values() if r.kind == "participant" or _was_withdrawn(r, scans, study)]
+    failure = [record for record in earlier.values() if record.kind == "participant"]  # it was just tried afresh
+    withdrawn = [] if records else [r for r in earlier.values() if _was_withdrawn(r, scans, study, settings)]
     pending = [scan for scan in scans if not _is_finished(scan, earlier.get(scan.record.path), root)]
-    if obsolete or pending or records:
+    if failure or withdrawn or pending or records:
         before_change()
-    for record in obsolete:
+    for record in failure:
         record.withdraw(root)
+    # Without sources it counts as unfinished, should the input come back.
+    gone = {"status": "excluded", "reason": "it is no longer among the inputs", "sources": {}}
+    records += [record.model_copy(update=gone) for record in withdrawn]
     for record in records:
         record.write(root)
     for scan in scans:
@@ -59,14 +62,24 @@ def update_features(
     return records
 
 
-def _was_withdrawn(record: Record, scans: list[Scan], study: Study) -> bool:
-    """Whether the person still has scans in the record's source dataset, but none of its files is left there."""
+def _was_withdrawn(record: Record, scans: list[Scan], study: Study, settings: ParticipantSettings) -> bool:
+    """Whether the user took the scan out: its row from a table, or a run from beside the person's others.
+
+    A person whose whole folder is gone keeps their features, since inputs are often deleted to save space.
+    """
     if not record.sources or any(scan.record.path == record.path for scan in scans):
         return False
-    places = [source.split(":", 2)[1:] for source in record.sources]
-    folder = study.folders.get(places[0][0])
-    has_siblings = any(scan.record.kind == record.kind for scan in scans)
-    return folder is not None and has_siblings and not is_listed(folder / places[0][1])
+    _, dataset, path = next(iter(record.sources)).split(":", 2)
+    if dataset not in study.folders or (settings.sessions and record.entities.get("ses") not in settings.sessions):
+        return False
+    is_there = is_listed(study.folders[dataset] / path)
+    siblings = [scan.record.entities for scan in scans if scan.record.kind == record.kind]
+    if record.kind == "morphometry":
+        return set(settings.measures) >= set(record.measures) and (is_there or bool(siblings))
+    chosen_alike = any(
+        all(own.get(k) == record.entities.get(k) for k in ("ses", "task", "space", "desc")) for own in siblings
+    )
+    return chosen_alike or (bool(siblings) and not is_there)
 
 
 def _is_finished(scan: Scan, earlier: Record | None, root: Path) -> bool:

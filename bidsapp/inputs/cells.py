@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
-MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", "none", ".", "-"})
+MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", ".", "-"})
 
 # Assays report values beyond their range as ">1700", and BIDS caps ages as "89+". The bound is kept.
 _BOUND = re.compile(r"^[<>≤≥]=?\s*|(?<=\d)\+$")
@@ -27,13 +27,18 @@ def is_bound(text: str) -> bool:
     return bool(_BOUND.search(text))
 
 
+def looks_numeric(text: str) -> bool:
+    return bool(re.fullmatch(r"[+-]?[\d., ]*\d([eE][+-]?\d+)?", _BOUND.sub("", text)))
+
+
 def has_decimal_comma(text: str) -> bool:
     return _proves_decimal_mark(text, ",")
 
 
 def numbers(column: pd.Series, table_has_decimal_commas: Callable[[], bool]) -> pd.Series:
     """Floats from a column of text that is indexed by line."""
-    texts = {line: _BOUND.sub("", text).replace("\N{MINUS SIGN}", "-") for line, text in column.dropna().items()}
+    known = column[~column.isin(["none", "None"])].dropna()
+    texts = {line: _BOUND.sub("", text).replace("\N{MINUS SIGN}", "-") for line, text in known.items()}
     proven = {mark for mark in ".," if any(_proves_decimal_mark(text, mark) for text in texts.values())}
     values = pd.Series(np.nan, index=column.index)
     for line, text in texts.items():

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ import pandas as pd
 from bidsapp.derivatives.dataset import participant_labels
 from bidsapp.errors import InputError, choices_hint, listing
 from bidsapp.inputs import variables
+from bidsapp.inputs.cells import looks_numeric
+from bidsapp.inputs.diagnoses import same_diagnosis
 from bidsapp.inputs.identifiers import Roster
 from bidsapp.inputs.sheets import KEYS, Moment, Sheet
 from bidsapp.inputs.sources import is_listed
-from bidsapp.inputs.tables import column_key, read_table
+from bidsapp.inputs.tables import NoHeader, column_key, read_table
 from bidsapp.inputs.variables import VARIABLES, Decoder, Variable
 
 log = logging.getLogger(__name__)
@@ -47,6 +50,7 @@ class Clinical:
     """participants.tsv, the sessions files, `phenotype/` and any further tables.
 
     `people` are the labels that have features. `renamed` maps our names for keys and variables to columns.
+    `default_session` is taken for scans that have none. `notes` tell of what was passed over.
     """
 
     def __init__(
@@ -56,15 +60,25 @@ class Clinical:
         people: list[str],
         renamed: Mapping[str, str],
         window_days: float,
+        default_session: str | None = None,
     ) -> None:
         self.root, self.window_days, self._renamed = root, window_days, renamed
+        self._default_session = default_session
+        self.notes: list[str] = []
         roster = Roster(people)
         main = [path for suffix in TABLE_SUFFIXES if is_listed(path := root / f"participants{suffix}")][:1]
         phenotype = sorted(p for p in root.glob("phenotype/[!.~]*") if p.suffix.lower() in TABLE_SUFFIXES)
         extra = list(further)
         paths = {path.resolve(): path for path in (*main, *phenotype, *extra)}
-        by_path = {key: Sheet(path, roster, renamed) for key, path in paths.items()}
-        self.tables = {path.stem: by_path[path.resolve()] for path in (*phenotype, *extra)}
+        by_path = {}
+        for key, path in paths.items():
+            try:
+                by_path[key] = Sheet(path, roster, renamed)
+            except NoHeader:
+                if path not in phenotype:
+                    raise
+                self.notes.append(f"Ignored phenotype/{path.name}, which has no column participant_id.")
+        self.tables = {path.stem: by_path[key] for key, path in paths.items() if key in by_path and path not in main}
         self.listed = sorted(by_path[main[0].resolve()].lines) if main else []
         visits = [
             Sheet(path, roster, renamed, owner=label)
@@ -92,9 +106,16 @@ class Clinical:
     def variable(self, name: str, decode: Decoder = variables.as_text) -> Variable:
         """A known variable, under any of its names, or else the column of that name."""
         if known := VARIABLES.get(name.casefold()):
-            own = self._renamed.get(known.name)
+            own = self._renamed.get(known.name) or (self._site_column if known.name == "site" else None)
             return replace(known, columns=(own,), entry_columns=()) if own else known
         return Variable(name, decode, (name,))
+
+    def is_read_from(self, name: str, column: str) -> bool:
+        """Whether the known variable can come from that column."""
+        usual = VARIABLES.get(name) or self.variable(name)
+        return column_key(column) in map(
+            column_key, (*usual.columns, *usual.entry_columns, *self.variable(name).columns)
+        )
 
     def label_variable(self, column: str | None) -> Variable | None:
         """The named column, or the one usual diagnosis column that there is."""
@@ -127,13 +148,23 @@ class Clinical:
 
         A value given for the person as a whole serves only if no table has one per visit.
         """
-        cells = self.history(variable, person)
+        cells, session = self.history(variable, person), session or self._default_session
         if variable.is_constant:
             return _agreed(cells, variable)
         of_visits = [cell for cell in cells if cell.is_of_a_visit]
-        if matched := self._of_this_visit(of_visits, person, session):
-            return _agreed(matched, variable)
         lasts = variable.name in ("age", "site")  # an earlier value still tells much
+        matched = self._of_this_visit(of_visits, person, session)
+        if matched is None and len({cell.value for cell in of_visits}) == 1:
+            matched = of_visits
+        elif matched is None and not lasts:
+            # Leaving out only these people would select those who did not change.
+            raise InputError(
+                f"{of_visits[0].sheet.path} gives sub-{person} several values of {of_visits[0].column}, and their scan "
+                "has no session or date to choose by. Name the scans' visit, as in --session-label bl, or add their "
+                "dates to participants.tsv as acq_time."
+            )
+        if matched:
+            return _agreed(matched, variable)
         if of_visits and not lasts:
             return None
         if general := [cell for cell in cells if not cell.is_of_a_visit and not cell.at_entry]:
@@ -151,14 +182,17 @@ class Clinical:
         return None if cell is None else cell.value
 
     def scan_moment(self, person: str, session: str | None) -> Moment:
-        moment = replace(Moment.of_session(session), date=self._scans_file_date(person, session))
+        date = self._scans_file_date(person, session)
+        is_sessionless, session = not session or session == self._default_session, session or self._default_session
+        moment = replace(Moment.of_session(session), date=date)
         for sheet in self._sheets_of.get(person, []):
             for line in sheet.lines[person]:
-                if sheet.is_session(line, session) or not (session or sheet.has_visits):
+                if sheet.is_session(line, session) or (is_sessionless and not sheet.has_visits):
                     moment = moment.completed_by(sheet.moment(line))
         return moment
 
-    def _of_this_visit(self, cells: list[Cell], person: str, session: str | None) -> list[Cell]:
+    def _of_this_visit(self, cells: list[Cell], person: str, session: str | None) -> list[Cell] | None:
+        """None if nothing says when the scan was."""
         if not cells or (same := [cell for cell in cells if cell.sheet.is_session(cell.line, session)]):
             return cells and same
         scan = self.scan_moment(person, session)
@@ -166,9 +200,7 @@ class Clinical:
         if near := [gap for gap in gaps if abs(gap) <= self.window_days]:
             nearest = min(near, key=lambda gap: (abs(gap), gap))
             return [cell for cell, gap in zip(cells, gaps, strict=True) if gap == nearest]
-        # Nothing dates the scan, but then it matters only if the visits differ.
-        is_undated = session is None and all(map(math.isnan, gaps))
-        return cells if is_undated and len({cell.value for cell in cells}) == 1 else []
+        return None if session is None and all(map(math.isnan, gaps)) else []
 
     def _scans_file_date(self, person: str, session: str | None) -> float:
         parts = [f"sub-{person}", *([f"ses-{session}"] if session else [])]
@@ -192,9 +224,21 @@ class Clinical:
                     pd.Series(variable.decode(sheet, column)).to_dict(),
                 )
                 for column, at_entry in found
-                if column and not (variables.is_cognitive(column) and _is_clinicas_oasis3(sheet))
+                if column and self._is_usable(sheet, column, variable)
             ]
         return self._decoded[sheet, variable]
+
+    @cached_property
+    def _site_column(self) -> str | None:
+        """One name for all tables: ADNI's SITE and SITEID number the sites differently."""
+        return next(filter(self.has, VARIABLES["site"].columns), None)
+
+    def _is_usable(self, sheet: Sheet, column: str, variable: Variable) -> bool:
+        text = sheet.table.frame[column].dropna()
+        if variable.name in ("age", "education") and len(text) and not text.map(looks_numeric).any():
+            self.notes.append(f"Ignored the column {column} of {sheet.path.name}, which holds categories, not numbers.")
+            return False
+        return not (variables.is_cognitive(column) and _is_clinicas_oasis3(sheet))
 
     def _check_renamed(self) -> None:
         for name, column in self._renamed.items():
@@ -211,11 +255,7 @@ def _is_clinicas_oasis3(sheet: Sheet) -> bool:
 
 def _agreed(cells: list[Cell], variable: Variable) -> Cell | None:
     def agree(first: Any, second: Any) -> bool:
-        if isinstance(first, str):
-            return (variables.standard_diagnosis(first) or first.casefold()) == (
-                variables.standard_diagnosis(second) or second.casefold()
-            )
-        return abs(first - second) <= variable.tolerance
+        return same_diagnosis(first, second) if isinstance(first, str) else abs(first - second) <= variable.tolerance
 
     for cell in cells[1:]:
         if not agree(cells[0].value, cell.value):

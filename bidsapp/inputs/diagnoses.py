@@ -27,6 +27,10 @@ def standard_diagnosis(label: str) -> str | None:
     return _STANDARD.get(column_key(label))
 
 
+def same_diagnosis(first: str, second: str) -> bool:
+    return (standard_diagnosis(first) or first.casefold()) == (standard_diagnosis(second) or second.casefold())
+
+
 def severity_order(label: str) -> tuple[int, str]:
     standard = standard_diagnosis(label)
     return list(_SYNONYMS).index(standard) if standard else 0, label

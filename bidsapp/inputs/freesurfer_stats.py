@@ -64,8 +64,10 @@ class Morphometry:
             return
         # The table scripts write 0 for a cortical region, or a head size, that a person lacks.
         absent = value == 0 and measure in ("thickness", "area", "volume", HEAD_SIZE)
-        if not absent and not np.isnan(value):
-            self.values.setdefault((measure, _current_name(region)), float(value))
+        key = measure, _current_name(region)
+        # A table over several FreeSurfer versions has both names of a structure, and 0 under the other one.
+        if not absent and not np.isnan(value) and not self.values.get(key):
+            self.values[key] = float(value)
 
 
 def read_stats_folder(folder: Path) -> Morphometry:
@@ -123,6 +125,8 @@ def read_group_table(path: Path) -> GroupTable | None:
         if not (parcellation := known.get(match[2].lower())):
             return None
         regions = [re.sub(f"(?i)[_ ]{match[3]}$", "", column) for column in columns]
+    if table.frame[corner].str.match(r"(?i)(left|right)-|[lr]h_").any():
+        raise InputError(f"{path} has a row per region. Write it again without --transpose, with a row per person.")
     rows: dict[str, np.ndarray] = {}
     for (line, name), values in zip(table.frame[corner].items(), table.matrix(columns), strict=True):
         if name is None:

@@ -9,7 +9,8 @@ from bidsapp.errors import InputError, listing
 _ADNI = re.compile(r"(?:adni)?\d{3}_?s_?(\d{4,5})", re.IGNORECASE)
 _OASIS = re.compile(r"oas(?:is)?([1-4])_?(\d{4})", re.IGNORECASE)
 _WITH_VISIT = (
-    re.compile(r"(.+?)_ses-([A-Za-z0-9+]+)", re.IGNORECASE),
+    re.compile(r"(.+?)_ses-([A-Za-z0-9+]+)(?:_.+)?", re.IGNORECASE),
+    re.compile(r"(sub-[A-Za-z0-9+]+)()(?:_[a-z]+-[A-Za-z0-9]+)*(?:_T1w)?"),
     re.compile(r"(OAS\d{5})_\w+_(d-?\d+)", re.IGNORECASE),
     re.compile(r"(OAS\d_\d{4})_(MR\d)", re.IGNORECASE),
 )
@@ -20,13 +21,18 @@ def split_visit(name: str) -> tuple[str, str | None]:
     """The person and the session within a name such as sub-01_ses-A or OAS30001_MR_d0129."""
     for pattern in _WITH_VISIT:
         if match := pattern.fullmatch(name):
-            return match[1], match[2]
+            return match[1], match[2] or None
     return name, None
 
 
 def adni_id(roster_number: str) -> str:
     """An ADNI participant's ID from the RID, which lacks the site."""
-    return f"000_S_{roster_number.removesuffix('.0'):0>4}"
+    digits = roster_number.removesuffix(".0")
+    return f"000_S_{digits:0>4}" if digits.isdigit() else roster_number
+
+
+def is_adni_id(text: str) -> bool:
+    return bool(_ADNI.fullmatch(text))
 
 
 class Roster:
@@ -48,7 +54,9 @@ class Roster:
             raise InputError(f"the ID '{text}' has no letters or digits.")
         if label in self._labels:
             return label
-        matches = self._by_key.get(_person_key(label), [label])
+        key = _person_key(label)
+        # An ADNI participant may go by the bare RID.
+        matches = self._by_key.get(key) or self._by_key.get(key.removeprefix("adni "), [label])
         if len(matches) > 1:
             candidates = listing(f"sub-{match}" for match in matches)
             raise InputError(f"the ID '{text}' could be any of {candidates}. Write it in full.")

@@ -11,7 +11,7 @@ import pandas as pd
 from bidsapp.derivatives.dataset import read_json
 from bidsapp.derivatives.names import sidecar_of
 from bidsapp.errors import InputError
-from bidsapp.inputs.identifiers import Roster, adni_id, session_day, session_key, session_month, split_visit
+from bidsapp.inputs.identifiers import Roster, adni_id, is_adni_id, session_day, session_key, session_month, split_visit
 from bidsapp.inputs.tables import Table, column_key, read_table
 
 DAYS_PER_MONTH = 365.25 / 12
@@ -70,9 +70,13 @@ class Sheet:
             self.lines.setdefault(person, []).append(line)
             self.sessions[line] = (session_column and frame.at[line, session_column]) or session
 
-    @property
+    @cached_property
     def is_adni(self) -> bool:
-        return column_key(self.keys["participant_id"] or "") in ("ptid", "rid") or bool(self.table.find("rid"))
+        """Other studies call their IDs PTID or RID too, and code their diagnoses otherwise."""
+        if not self.table.find("ptid", "rid"):
+            return False
+        known = (person for person in self.lines if not person.startswith("000S"))
+        return bool(self.table.find("viscode", "viscode2", "colprot")) or any(map(is_adni_id, known))
 
     @cached_property
     def has_visits(self) -> bool:

@@ -26,6 +26,10 @@ MAX_TITLE_ROWS = 20
 Row = tuple[int, list[str]]  # line number, cells
 
 
+class NoHeader(InputError):
+    """The file is not the kind of table that was looked for."""
+
+
 def column_key(name: str) -> str:
     """A column's name without the case, spacing and punctuation in which spellings differ."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
@@ -121,7 +125,7 @@ def read_table(
             if first := next((row for row in islice(rows, MAX_TITLE_ROWS) if is_header(row[1])), None):
                 found.append((*first, rows))
         if not found:
-            raise InputError(f"{path} has no header row with {expected}.")
+            raise NoHeader(f"{path} has no header row with {expected}.")
         if is_workbook and len(found) > 1:
             raise InputError(f"{path} has a table on several sheets. Save each as a file of its own.")
         # The right delimiter finds the header first, and splits it into the most cells.

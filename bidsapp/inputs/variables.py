@@ -75,7 +75,7 @@ def as_label(sheet: Sheet, column: str) -> pd.Series:
         # Early ADNIMERGE files write a change as "MCI to Dementia".
         return codes.map(lambda text: text.split(" to ")[-1]) if sheet.is_adni else codes
     meanings = {code: standard_diagnosis(text) for code, text in sheet.levels(column).items()}
-    if sheet.is_adni:
+    if sheet.is_adni and not meanings:
         meanings |= _ADNI_DIAGNOSES.get(column_key(column), {})
     return codes.map(meanings) if all(meanings.get(code) for code in codes.unique()) else codes
 

@@ -29,7 +29,7 @@ class Preparation:
         needed = [*self.recipe.adjust, *(["site"] if self.recipe.harmonize else [])]
         if absent := [name for name in needed if name not in self.layout.covariates]:
             raise InputError(
-                f"--harmonize and --adjust need {absent[0]}, which is unknown or the same for everyone. "
+                f"--harmonize and --adjust need {absent[0]}, which is unknown, constant or the label. "
                 f"Add it to participants.tsv, or name its column with --columns {absent[0]}=NAME."
             )
 

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from bidsapp.blocks import Block, Edges, Geometry, Variables, Voxels
+from bidsapp.cohort.connectomes import Lengths
 from bidsapp.cohort.features import Layout
 from bidsapp.derivatives.dataset import read_json
 from bidsapp.derivatives.files import replacing, write_json
@@ -72,7 +73,7 @@ def encode_model(model: SavedModel) -> tuple[dict[str, Any], dict[str, np.ndarra
         "format_version": MODEL_FORMAT,
         "card": model.card,
         "settings": model.layout.settings,
-        "lengths": model.layout.lengths,
+        "lengths": vars(model.layout.lengths),
         "blocks": blocks,
         "model": encode(model.estimator),
         "typical": {name: encode(steps) for name, steps in model.typical.items()},
@@ -104,7 +105,7 @@ def load_model(path: Path) -> SavedModel:
         )
         return SavedModel(
             _decode(content["model"], arrays),
-            Layout(blocks, content["settings"], content["lengths"]),
+            Layout(blocks, content["settings"], Lengths(**content["lengths"])),
             {name: _decode(steps, arrays) for name, steps in content["typical"].items()},
             content["card"],
         )

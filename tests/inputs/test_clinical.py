@@ -39,7 +39,9 @@ def test_adnimerge_as_downloaded(tmp_path):
         None,
     ]
     assert label(clinical, FIRST, "M024", "DX_bl") == "LMCI"
-    assert label(clinical, FIRST, None) is None  # an undated scan, and visits that differ
+    with pytest.raises(InputError, match="no session or date to choose by"):
+        label(clinical, FIRST, None)
+    assert label(Clinical(tmp_path, [tmp_path / "ADNIMERGE.csv"], ["0002"], {}, 180, "bl"), "0002", None) == "MCI"
     assert label(clinical, SECOND, None) == "CN"
     assert [clinical.value(name, FIRST, "M000") for name in ("abeta", "tau", "apoe", "sex", "site")] == [
         1700,
@@ -75,6 +77,10 @@ def test_the_ways_to_write_apoe(tmp_path, table):
     )
     clinical = clinical_of(tmp_path, {"apoe.csv": text}, list("abc"))
     assert [clinical.value("apoe", person, None) for person in "abc"] == [1, 0, 1]
+
+
+def test_another_studys_ptid_is_not_decoded_as_adnis(tmp_path):
+    assert label(clinical_of(tmp_path, {"t.csv": "ptid,diagnosis\na,1\n"}, ["a"]), "a", None) == "1"
 
 
 def test_a_bare_two_is_ambiguous(tmp_path):

@@ -90,6 +90,17 @@ def test_a_group_table_that_went_through_a_spreadsheet(tmp_path):
     assert found["007"][0].read().values == {("subcortical", "CSF"): 5.5, HEAD: 1.5e6}
 
 
+def test_a_table_over_several_versions_and_a_transposed_one(tmp_path):
+    (tmp_path / "t").write_text(
+        "Measure:volume Left-Thalamus-Proper Left-Thalamus\nsub-a_T1w 7 0\nsub-b_ses-1_T1w 0 8\n"
+    )
+    found = {(p, own[0].visit[1]): list(own[0].read().values.values()) for p, own in visits_in(tmp_path).items()}
+    assert found == {("a", None): [7], ("b", "1"): [8]}
+    (tmp_path / "t").write_text("Measure:volume sub-a\nLeft-Thalamus 7\n")
+    with pytest.raises(InputError, match="without --transpose"):
+        visits_in(tmp_path)
+
+
 def test_one_persons_folders_are_one_person(tmp_path):
     clinica = "subjects/sub-03/ses-M000/t1"
     names = [

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from bidsapp.cohort.connectomes import protocol_lengths, series_files
+from bidsapp.cohort.connectomes import Lengths, series_files
 from bidsapp.cohort.plan import CohortPlan
 from bidsapp.cohort.visits import gather_visits
 from tests.studies import COARSE, QUICK, TableStudy, alzlearn, metric, one_run, read_tsv, snapshot, write_tsv
@@ -112,7 +112,6 @@ def test_the_checks_find_a_confounded_cohort(tmp_path):
     study.people["age"] += 14 * is_case
     study.people.loc[is_case & (study.people.index % 16 > 2), "site"] = "south"
     study.volumes = study.volumes[~(is_case & (study.people.index > 50))]
-    shutil.rmtree(study.output)
     study.write()
     assert study.group() == 0
     for words in (
@@ -166,10 +165,12 @@ def test_a_phenotype_table_is_a_block_joined_by_key_and_without_the_label(volume
     pet = pet.assign(
         group=(volumes.people.diagnosis == "AD").astype(int),
         tracer="PiB",
+        DXCURREN=np.arange(40) % 2,
+        SITEID=3,
         other=np.where(np.arange(40) % 7, np.arange(40) % 3, np.nan),
     )
-    write_tsv(volumes.root / "phenotype/pet.tsv", pet.sample(frac=1, random_state=0)[:-1])
-    assert volumes.group("--features", "pet", "--label-column", "diagnosis") == 0
+    write_tsv(volumes.root / "phenotype/thickness.tsv", pet.sample(frac=1, random_state=0)[:-1])
+    assert volumes.group("--features", "thickness", "--label-column", "diagnosis") == 0
     assert metric(volumes.output / "group/auto")[["value", "n"]].tolist() == [1, 39]
     assert set(volumes.table("contrast-ADvsCN_weights").feature) == {"suvr", "other"}
 
@@ -262,12 +263,56 @@ def test_connectomes_of_one_protocol_are_cut_to_one_length(tmp_path):
     )
     visits = [own[0] for own in gather_visits(tmp_path / "out", ["001", "002", "003"], CohortPlan(), None).values()]
     sites = ["a", "a", "b"]
-    lengths = protocol_lengths(visits, pd.DataFrame({"site": sites}))
+    lengths = Lengths.of(visits, pd.DataFrame({"site": sites}))
     assert [series_files(visit, site, lengths)[0].length for visit, site in zip(visits, sites, strict=True)] == [
         119,
         119,
         129,
     ]
+    assert series_files(visits[2], "new", lengths)[0].length == round(129 * 119 / 139)
+
+
+def test_a_persons_class_does_not_depend_on_the_other_contrasts(tmp_path):
+    study = TableStudy(tmp_path, 24, sessions=("_ses-M00", "_ses-M24"))
+    for number, (id, diagnosis) in enumerate(study.people[["participant_id", "diagnosis"]].to_numpy()):
+        history = ["MCI", "AD"] if number < 6 else [diagnosis] * 2
+        write_tsv(
+            study.root / id / f"{id}_sessions.tsv", {"session_id": ["ses-M000", "ses-M024"], "diagnosis": history}
+        )
+    assert study.group("--contrast", "AD:CN") == 0
+    assert study.table("cohort").label.value_counts().to_dict() == {"AD": 9, "CN": 9}
+    assert set(study.table("exclusions").reason) == {"the label MCI is in no contrast"}
+
+
+def test_the_label_is_never_a_covariate_or_a_feature(volumes, capsys):
+    volumes.people["apoe4"] = volumes.people.index % 2
+    volumes.write()
+    assert volumes.group("--label-column", "sex", "--contrast", "M:F", "--harmonize", "combat") == 0
+    model = json.loads((volumes.output / "group/auto/contrast-MvsF_model/model.json").read_text())
+    assert [block["name"] for block in model["blocks"]] == ["subcortical", "age", "site", "head_size"]
+    assert volumes.group("--label-column", "apoe4", "--contrast", "1:0", "--features", "apoe") == 2
+    assert "holds the label" in capsys.readouterr().err
+
+
+def test_tables_and_columns_that_are_not_needed_do_not_stop_an_analysis(volumes):
+    volumes.people = volumes.people.assign(education="high school", mmse=99).replace({"CN": "none"})
+    volumes.people.loc[:3, "site"] = None
+    write_tsv(volumes.root / "phenotype/codebook.tsv", {"variable": ["age"], "meaning": ["years"]})
+    volumes.write()
+    assert volumes.group("--contrast", "AD:none", "--cv", "site") == 0
+    assert all(words in volumes.report() for words in ("codebook.tsv", "holds categories", "MMSE is not described"))
+    assert set(volumes.table("exclusions").reason) == {"has no site, which --cv site needs"}
+
+
+def test_a_row_that_is_taken_out_of_a_table_leaves_the_analysis_until_it_returns(volumes):
+    whole, volumes.volumes = volumes.volumes, volumes.volumes[1:]
+    volumes.write()
+    assert volumes.group() == 0
+    assert volumes.table("exclusions").reason.tolist() == ["sub-01 excluded: it is no longer among the inputs"]
+    volumes.volumes = whole
+    volumes.write()
+    assert volumes.group() == 0
+    assert volumes.table("exclusions").empty
 
 
 def test_a_dry_run_lists_and_writes_nothing(study, features, tmp_path, capsys):

@@ -222,7 +222,13 @@ def test_a_run_that_was_taken_out_of_the_inputs_is_no_longer_used(image, tmp_pat
     assert len(read_records(tmp_path / "out", "001")) == 2
     for copy in copies:
         copy.unlink()
-    assert "run" not in process(image, "out", "--measures", "alff")[0].entities
+    assert (
+        alzlearn(image.parents[3], tmp_path / "out", "participant", "--voxel-size", COARSE, "--measures", "alff") == 0
+    )
+    assert {r.entities.get("run"): r.status for r in read_records(tmp_path / "out", "001")} == {
+        None: "done",
+        "2": "excluded",
+    }
 
 
 def test_names_and_sidecars(features):

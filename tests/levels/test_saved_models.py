@@ -52,6 +52,15 @@ def test_a_training_id_counts_as_that_person_unless_the_user_denies_it(model, tm
     assert metric(new.output / "group/applied").n == 20
 
 
+def test_missing_features_and_other_labels_are_named(model, tmp_path):
+    new = TableStudy(tmp_path / "new", 20, seed=1, prefix="n")
+    new.volumes = new.volumes.drop(columns="Left-Hippocampus")
+    new.people = new.people.assign(group=new.people["diagnosis"], diagnosis="1")
+    new.write()
+    assert apply(new, model) == 0
+    assert new.table("findings", "applied").evidence.tolist() == ["1", "Left-Hippocampus"]
+
+
 def test_the_card_says_what_the_model_is_and_holds(volumes, model):
     card = (model / "README.md").read_text()
     assert "For research, not for diagnosis" in card

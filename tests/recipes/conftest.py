@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 
 from bidsapp.blocks import COVARIATES, Block, Edges, Variables, Voxels
+from bidsapp.cohort.connectomes import Lengths
 from bidsapp.cohort.contrasts import parse_contrast
 from bidsapp.cohort.features import Layout
 from bidsapp.learn import tangent_input
@@ -68,7 +69,7 @@ class NoiseCohort:
                 )
             )
         self.matrix = np.hstack([values for _, values in (parts | covariates).values()]).astype("f4")
-        self.layout = Layout(tuple(blocks), {}, {})
+        self.layout = Layout(tuple(blocks), {}, Lengths())
         built, _ = build_models(Preparation(self.layout, recipe), parse_contrast(contrast, classes))
         self.models = Models({model.name: model.estimator for model in built})
         self.primary = Models({built[0].name: built[0].estimator})
