@@ -12,7 +12,7 @@ from scipy import ndimage, special, stats
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.feature_selection import RFE
 from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -52,11 +52,21 @@ class PlainELM(ClassifierMixin, BaseEstimator):
         self.ridges_ = [RidgeClassifier(**ridge).fit(hidden, y) for hidden in self._hidden(X)]
         return self
 
+    def decision_function(self, X):
+        return sum(r.decision_function(h) for r, h in zip(self.ridges_, self._hidden(X), strict=True))
+
     def predict(self, X):
-        return (sum(r.decision_function(h) for r, h in zip(self.ridges_, self._hidden(X), strict=True)) > 0).astype(int)
+        return (self.decision_function(X) > 0).astype(int)
 
     def _hidden(self, X):
         return [special.expit(X @ layer[:, :-1].T + layer[:, -1]) for layer in self.layers_]
+
+
+def stock_predictions(search, X, y, new):
+    """With the threshold midway between the classes' inner scores, as ours has it."""
+    best = search.fit(X, y).best_estimator_
+    inner = cross_val_predict(best, X, y, cv=search.cv, method="decision_function")
+    return best.decision_function(new) > (inner[y == 0].mean() + inner[y == 1].mean()) / 2
 
 
 def main():
@@ -91,7 +101,7 @@ def main():
     )
     ours, predicted = timed(lambda: tuned.fit(X, y).predict(new), repeats=3)
     warnings.filterwarnings("ignore", "Found n_features_to_select")
-    theirs, expected = timed(lambda: search.fit(X, y).predict(new))
+    theirs, expected = timed(lambda: stock_predictions(search, X, y, new))
     same = np.array_equal(predicted, expected) and np.allclose(
         tuned.mean_scores_, search.cv_results_["mean_test_score"]
     )

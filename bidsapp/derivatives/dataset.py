@@ -11,6 +11,11 @@ from bidsapp.errors import InputError
 
 GENERATOR = "alzlearn"
 SIMULATOR = "alzlearn-demo"
+_README = """Features and analyses made by alzlearn. For research, not for diagnosis.
+
+Each sub-*.html shows one person's scans and features, and each group_*.html reports one analysis.
+Its tables, maps and saved models are in group/. Every data file is described by the JSON file beside it.
+"""
 # The validator knows none of these yet.
 _IGNORED = (
     *("*.html", "figures", "group", "logs", "*_boldmap.*", "*_carpet.*", "*_coverage.*", "*_morph.*"),
@@ -69,6 +74,8 @@ def write_description(root: Path, links: Mapping[str, Path]) -> None:
         "DatasetLinks": uris,
     }
     write_json(root / "dataset_description.json", description)
+    if not (root / "README").exists():
+        write_text(root / "README", _README)
     write_text(root / ".bidsignore", "\n".join(_IGNORED) + "\n")
 
 

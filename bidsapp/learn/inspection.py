@@ -10,6 +10,8 @@ import numpy as np
 from bidsapp.learn.base import Selector
 from bidsapp.learn.columns import Concatenate
 from bidsapp.learn.fitting import fitted_steps, steps_of
+from bidsapp.learn.hierarchy import Hierarchy
+from bidsapp.learn.tuning import Tuned
 
 ByBlock = dict[str, np.ndarray]
 FORCED = "forced covariates"  # the name of a part whose columns are no candidates for selection
@@ -58,9 +60,11 @@ def collect_notes(fitted: Any) -> dict[str, float]:
 
 
 def _unwrapped(fitted: Any) -> list[Any]:
-    """The steps in order, with each tuner replaced by the pipeline that it chose."""
-    steps = steps_of(fitted)
-    return [*steps[:-1], *_unwrapped(steps[-1].best_estimator_)] if hasattr(steps[-1], "best_estimator_") else steps
+    """The steps in order, with each tuner, or hierarchy of one node, replaced by the pipeline that it holds."""
+    *leading, last = steps_of(fitted)
+    if isinstance(last, Tuned | Hierarchy) and len(last.members_) == 1:
+        return [*leading, *_unwrapped(last.members_[0])]
+    return [*leading, last]
 
 
 def _names(features: Concatenate) -> list[str]:

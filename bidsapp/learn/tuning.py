@@ -34,8 +34,11 @@ class Tuned(Classifier):
     """Chooses a pipeline's settings by their mean score over inner folds, and refits it with the best.
 
     Among equals the first wins, so list simpler values first. Steps that need no refitting between candidates
-    are fitted once. Scores are scaled to a root mean square of 1 in the inner folds, so
-    that outer folds which chose differently can be pooled.
+    are fitted once.
+
+    Scores are then centred midway between the classes' inner held-out scores, since class weights do nothing once
+    a model separates its training set. They are scaled to a root mean square of 1, so that outer folds which
+    chose differently can be pooled. With an empty grid it does only this.
 
     Parameters
     ----------
@@ -43,7 +46,7 @@ class Tuned(Classifier):
     grid : values by parameter; `step__parameter` for a pipeline.
     """
 
-    exported = ("members_", "scale_", "odds_factor_")
+    exported = ("members_", "offset_", "scale_", "odds_factor_")
     allows_missing = True
 
     def __init__(
@@ -78,14 +81,18 @@ class Tuned(Classifier):
         best = first_best(self.mean_scores_)
         self.best_params_ = candidates[best]
         self.members_ = [fit_shared(clone(self.estimator).set_params(**self.best_params_), samples, codes)]
-        spread = np.sqrt(np.mean(held_out[best] ** 2))
-        self.scale_ = float(1 / (spread or 1))
-        factor = odds_factor(self.best_estimator_)
+        factor, sides = odds_factor(self.best_estimator_), memberships(codes)
+        means = [
+            np.average(held_out[best], axis=0, weights=samples.weights[:, None] * side) for side in (sides, ~sides)
+        ]
+        # Log-odds are centred already.
+        self.offset_ = np.zeros(sides.shape[1]) if factor else np.mean(means, axis=0)
+        self.scale_ = float(1 / (np.sqrt(np.mean((held_out[best] - self.offset_) ** 2)) or 1))
         self.odds_factor_ = factor and factor / self.scale_
-        self.held_out_scores_ = held_out[best] * self.scale_
+        self.held_out_scores_ = (held_out[best] - self.offset_) * self.scale_
 
     def decide(self, samples: Samples) -> np.ndarray:
-        return decide_shared(self.best_estimator_, samples) * self.scale_
+        return (decide_shared(self.best_estimator_, samples) - self.offset_) * self.scale_
 
     def notes(self) -> dict[str, float]:
         chosen = self.best_params_.items()

@@ -139,7 +139,7 @@ def _on_glass(view: ContrastView, rows: pd.DataFrame, column: str, label: str, c
         yield view.picture(f"stat-{column}_regions", draw, f"{caption} Positions are approximate.")
 
 
-def _selection(view: ContrastView) -> Iterator[Picture]:
+def _selection(view: ContrastView) -> Iterator[Picture | str]:
     label = "Share of folds"
     if files := map_files(view, "selection"):
 
@@ -152,14 +152,18 @@ def _selection(view: ContrastView) -> Iterator[Picture]:
     table = view.own_table("selection")
     if table.empty or (own := table[table["model"] == view.primary.name]).empty:
         return
-    top = own.nlargest(TOP, "frequency")
-    bars = partial(charts.draw_bars, names=_names(top), panels={label: top["frequency"].to_numpy()})
-    yield view.picture("selection", bars, "The features that were selected most often.")
+    top, always = own.nlargest(TOP, "frequency"), (own["frequency"] == 1).sum()
+    if always > TOP:
+        yield f"{always} features were selected in every fold, and {len(own)} in at least one."
+    else:
+        bars = partial(charts.draw_bars, names=_names(top), panels={label: top["frequency"].to_numpy()})
+        yield view.picture("selection", bars, "The features that were selected most often.")
     yield from _on_glass(view, own, "frequency", label, "How often each region was selected.")
     rivals = [m for m in view.summary.models if m.blocks == view.primary.blocks and m.name not in (BASELINE, COMBINED)]
     sizes = {m.title: view.rows("fits", model=m.name, quantity="features")["value"].to_numpy() for m in rivals}
     if len({tuple(own) for own in sizes.values() if len(own)}) > 1:
-        ranked = {m.title: np.sort(table.loc[table["model"] == m.name, "frequency"])[::-1][:100] for m in rivals}
+        most = int(3 * max(own.max() for own in sizes.values() if len(own)))
+        ranked = {m.title: np.sort(table.loc[table["model"] == m.name, "frequency"])[::-1][:most] for m in rivals}
         lines = {title: (np.arange(len(values)) + 1, values) for title, values in ranked.items() if len(values)}
         curves = partial(charts.draw_lines, lines=lines, x_label="Features, ranked within each model", y_label=label)
         yield view.picture("selectionranks", curves, "How consistently each model selects.")

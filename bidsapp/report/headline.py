@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from bidsapp.analysis.tasks import SIGNIFICANCE
 from bidsapp.blocks import block_title
 from bidsapp.derivatives.results import Results
 from bidsapp.recipes.building import WITHOUT_SCORES
@@ -48,7 +49,8 @@ def headline_of(view: ContrastView) -> Headline:
         ]
         return headline
 
-    headline.is_positive = bool(main.ci_low > 0.5 and not pooled.p_value >= 0.05)
+    is_testable = (summary.permutations + 1) * SIGNIFICANCE >= 1
+    headline.is_positive = bool(main.ci_low > 0.5 and not (is_testable and pooled.p_value > SIGNIFICANCE))
     apart = " from ".join(view.classes) if len(view.classes) == 2 else "the classes apart"
     claim = f"The model tells {apart}" if headline.is_positive else f"No clear evidence that the model tells {apart}"
     measure = "AUC within site" if summary.site_predicts_label else "AUC"
@@ -63,6 +65,8 @@ def headline_of(view: ContrastView) -> Headline:
         headline.sentences.append(
             f"Site predicts the label, so pairs from different sites do not count (with them, {pooled.value:.2f})."
         )
+    if p and not is_testable:
+        headline.sentences.append(f"With {summary.permutations} permutations, p cannot reach {SIGNIFICANCE}.")
     if not p and not view.analysis.summary.model_card:
         headline.sentences.append(
             f"There is no p value: {summary.permutation_note or 'the permutations have not ended yet'}."
@@ -147,5 +151,8 @@ def _baseline(view: ContrastView, primary_auc: float, is_positive: bool) -> list
         if is_imaging
         else ("The features add", "The features do not clearly add")
     )
+    # A baseline that fell below chance by bad luck is no bar to clear.
+    combined = view.row("metrics", model=COMBINED, metric=view.summary.headline_metric)
+    is_clear = gain.ci_low > 0 and combined is not None and combined.ci_low > 0.5
     interval = f"{gain.value:+.2f} ({gain.ci_low:+.2f} to {gain.ci_high:+.2f})"
-    return [*sentences, f"{adds if gain.ci_low > 0 else fails} to the baseline: {interval}."]
+    return [*sentences, f"{adds if is_clear else fails} to the baseline: {interval}."]

@@ -2,12 +2,14 @@
 
 import base64
 import math
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from bidsapp import __version__
 
@@ -61,6 +63,11 @@ def in_words(items: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
+def _with_options(text: str) -> Markup:
+    """Sets command-line options in a type that no line break can split."""
+    return Markup(re.sub(r"--[a-z-]+", r"<code>\g<0></code>", str(escape(text))))
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -71,4 +78,5 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.tests.update(picture=lambda item: isinstance(item, Picture), table=lambda item: isinstance(item, Table))
+    environment.filters["with_options"] = _with_options
     return environment

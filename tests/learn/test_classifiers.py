@@ -5,7 +5,7 @@ from scipy import linalg, special
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC
@@ -112,9 +112,16 @@ def test_the_tuner_equals_gridsearchcv_along_paths_and_loops(make_data, scoring,
     search = GridSearchCV(Pipeline(steps), grid, scoring=theirs, cv=inner_splits(np.arange(60), y, 5, 0)).fit(X, y)
     expected = search.cv_results_["mean_test_score"].reshape(2, 3, 2).transpose(0, 2, 1)  # it sorts the keys
     assert_allclose(ours.mean_scores_, expected.ravel())
-    assert_array_equal(
-        ours.predict(X + 0.3), Pipeline(steps).set_params(**ours.best_params_).fit(X, y).predict(X + 0.3)
-    )
+    best = Pipeline(steps).set_params(**ours.best_params_)
+    held_out = cross_val_predict(best, X, y, cv=search.cv, method="decision_function")
+    midpoint = (held_out[y == 0].mean() + held_out[y == 1].mean()) / 2
+    assert_array_equal(ours.predict(X + 0.3), best.fit(X, y).decision_function(X + 0.3) > midpoint)
+
+
+def test_class_sizes_do_not_shift_a_tuned_models_threshold():
+    X, y = np.random.default_rng(0).normal(size=(480, 500)), np.arange(80) % 4 == 0
+    assert learn.LinearSVM().fit(X[:80], y).predict(X[80:]).mean() < 0.1
+    assert learn.Tuned(learn.LinearSVM()).fit(X[:80], y).predict(X[80:]).mean() == pytest.approx(0.5, abs=0.15)
 
 
 def test_hierarchy_follows_its_nodes_and_prunes_absent_labels(make_data):
