@@ -4,6 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -70,10 +71,20 @@ def run_tasks(
         if (budget := allowed_mb(resources)) and budget < PROCESS_MB + task_mb:
             log.warning("%s may need %d MB, more than the %d MB allowed", description, PROCESS_MB + task_mb, budget)
         workers = worker_count(resources, task_mb) if len(tasks) > 1 else 1
-        with joblib.parallel_config("loky", inner_max_num_threads=1):
-            parallel = joblib.Parallel(n_jobs=workers, return_as="generator", max_nbytes=None)
-            results = parallel(joblib.delayed(_on_one_thread)(function, task, *shared) for task in tasks)
+        results = _locally(function, tasks, shared, workers)
     return track(results, len(tasks), description)
+
+
+def _locally(function: Callable[..., Result], tasks: Sequence[Any], shared: tuple, workers: int) -> Iterator[Result]:
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        parallel = joblib.Parallel(n_jobs=workers, return_as="generator", max_nbytes=None)
+    try:
+        yield from parallel(joblib.delayed(_on_one_thread)(function, task, *shared) for task in tasks)
+    except BrokenExecutor as error:
+        raise InputError(
+            "A worker was killed, most likely for want of memory. Lower --n-cpus or give --mem-mb; "
+            "the same command then goes on."
+        ) from error
 
 
 def _on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:

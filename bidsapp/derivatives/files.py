@@ -17,7 +17,7 @@ from bidsapp.derivatives import FORMAT_VERSION
 from bidsapp.derivatives.names import sidecar_of
 
 MISSING = "n/a"
-PARTIAL_PREFIX = ".partial-"
+_PARTIAL = ".partial"
 # Spreadsheets run cells that begin so as formulas. A leading apostrophe keeps them text.
 _FORMULA = re.compile(r"^(?='*[=+\-@\t\r])")
 _ESCAPED = re.compile(r"^'(?='*[=+\-@\t\r])")
@@ -31,12 +31,18 @@ _NAME_COLUMNS = (
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path that becomes `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}{''.join(path.suffixes)}")
+    partial = path.with_name(f"{_PARTIAL}-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path, pattern: str) -> None:
+    """Clears what a killed process left of the files that match. Nobody else may be writing those now."""
+    for path in folder.glob(f"{_PARTIAL}-*-{pattern}"):
+        path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from bidsapp.derivatives.files import remove_partial_files
+from bidsapp.derivatives.names import stem, without
 from bidsapp.derivatives.records import Record, read_records
 from bidsapp.errors import InputError
 from bidsapp.extraction.output import ScanOutput
@@ -98,6 +100,9 @@ def _is_finished(scan: Scan, earlier: Record | None, root: Path) -> bool:
 
 def _extract(scan: Scan, earlier: Record | None, root: Path) -> Record:
     record = scan.record
+    remove_partial_files(
+        root / record.folder, f"{stem(without(record.entities, 'desc'))}_*{record.entities.get('desc', '')}*"
+    )
     if earlier:
         # Asking for one more measure must not take away those that are there.
         record.measures = sorted({*record.measures, *earlier.measures})

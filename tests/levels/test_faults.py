@@ -14,6 +14,7 @@ from distributed import LocalCluster
 
 from bidsapp import parallel
 from bidsapp.derivatives.records import read_records
+from bidsapp.errors import InputError
 from bidsapp.settings import Resources
 from tests.studies import COARSE, alzlearn, metric, one_run, snapshot, start_alzlearn
 
@@ -54,8 +55,10 @@ def runs(tmp_path_factory):
 
 def test_after_a_kill_the_same_command_gives_the_same_files(runs, tmp_path):
     inputs, options, whole = runs
-    kill_when(lambda: any(tmp_path.glob("sub-002/**/*alff*.nii.gz")), inputs, tmp_path, *options)
+    kill_when(lambda: any(tmp_path.glob("sub-002/**/sub*_stat-alff*.nii.gz")), inputs, tmp_path, *options)
     assert all(record.is_intact(tmp_path) for record in read_records(tmp_path, "002"))
+    unfinished = next(tmp_path.glob("sub-002/**/sub*alff*.nii.gz"))
+    unfinished.with_name(f".partial-0a1b2c3d-{unfinished.name}").write_text("as if the kill had come here")
     first = (tmp_path / "sub-001.html").stat().st_mtime_ns
     assert alzlearn(inputs, tmp_path, *options) == 0
     assert snapshot(tmp_path) == whole
@@ -150,6 +153,11 @@ def test_a_dask_cluster_gives_the_local_results_though_a_worker_is_killed(volume
     assert len(uploads) == 1
     assert_equals_the_undisturbed(volumes)
     assert snapshot(tmp_path / "remote/sub-07") == snapshot(volumes.output / "sub-07")
+
+
+def test_a_killed_worker_is_a_message():
+    with pytest.raises(InputError, match="A worker was killed"):
+        list(parallel.run_tasks(os._exit, [9, 9], Resources(2), "Dying"))
 
 
 def test_workers_follow_the_allocation_and_the_memory(monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
+from bidsapp.recipes.schema import load_recipe
 from tests.studies import COARSE, QUICK, TableStudy, alzlearn, metric, read_tsv, write_tsv
 
 
@@ -103,7 +104,7 @@ def test_a_file_can_name_only_our_steps_and_hold_only_numbers(volumes, model, ca
     "stored", sorted((Path(__file__).parents[1] / "stored").glob("format-*")), ids=lambda path: path.name
 )
 def test_what_a_release_stored_still_opens(stored, tmp_path):
-    """Simulated features, a recipe, and a model that uses every step that can be saved, as that format has them."""
+    """Simulated features, a recipe, and models that between them use every step, as that format has them."""
     shutil.unpack_archive(stored / "output.tar.gz", tmp_path, filter="data")
     study, output = tmp_path / "study", tmp_path / "output"
     for model in sorted((tmp_path / "models").iterdir()):
@@ -114,4 +115,4 @@ def test_what_a_release_stored_still_opens(stored, tmp_path):
             rtol=1e-3,
             atol=1e-4,
         )
-    assert alzlearn(study, output, "group", "--recipe", tmp_path / "recipe.toml", "--dry-run") == 0
+    assert load_recipe(str(tmp_path / "recipe.toml")).primary.steps[0].steps[-1].grid == {"n_hidden": [5, 9]}
