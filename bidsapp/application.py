@@ -54,7 +54,10 @@ def apply_model(settings: GroupSettings) -> Path | None:
     if scored := scoring.external_validation(cohort, covariates, predictions, rows):
         tables |= performance_tables([scored], settings.overrides.get("prevalence"))
         tables["demographics"] = [cohort_tables.demographics_table(scored.members)]
-        tables["findings"].append(findings.contrast_findings(cohort, scored.members, tables["demographics"][0]))
+        imbalances = findings.contrast_findings(cohort, scored.members, tables["demographics"][0])
+        tables["findings"].append(
+            imbalances.assign(advice="The metrics may reflect this. Match the groups with --include.")
+        )
         about = ModelSummary(name=scored.model, title=model.card["title"], role="primary", blocks=model.card["blocks"])
         contrasts.append(scored.members.summary([about]))
         contrasts[0].permutation_note = "a fixed model needs no permutation test"

@@ -112,6 +112,9 @@ def _choices(view: ContrastView) -> Iterator[Table]:
 
     if len(fits := view.rows("fits")):
         noted = fits[(fits["quantity"] != "training accuracy") & (fits["model"] != COMBINED)]
+        # The settings of several blocks' models have no common median.
+        is_share = noted["quantity"].str.startswith("share of")
+        noted = noted[is_share | ~noted["model"].isin(noted.loc[is_share, "model"])]
         rows = [
             [
                 view.models[str(name)].title,

@@ -46,10 +46,11 @@ _STATISTICS = {
     "regions": (
         "Regional group differences were tested by linear models with {covariates} where known, under FDR control."
     ),
-    "surface": "Where surfaces were available, "
-    f"the same model was fitted per vertex of fsaverage5 after smoothing by {SURFACE_FWHM} mm, "
+    "surface": "A linear model with {covariates} where known was "
+    f"fitted per vertex of fsaverage5 after smoothing by {SURFACE_FWHM} mm, "
     "with FDR control over both hemispheres.",
 }
+_STATISTICS_FILES = {"voxels": "stat-t_*", "edges": "*_edges.tsv", "regions": "regions.tsv", "surface": "hemi-*"}
 
 
 @dataclass(frozen=True)
@@ -224,4 +225,9 @@ def _validation(analysis: AnalysisView, recipe: Recipe) -> str:
         "permutations": recipe.statistics.permutations,
         "covariates": in_words(list(recipe.statistics.covariates)) or "no covariates",
     }
-    return " ".join(sentences + [_STATISTICS[kind].format(**values) for kind in recipe.statistics.kinds])
+    ran = [
+        kind
+        for kind in recipe.statistics.kinds
+        if any(view.files(_STATISTICS_FILES[kind]) for view in analysis.contrasts)
+    ]
+    return " ".join(sentences + [_STATISTICS[kind].format(**values) for kind in ran])

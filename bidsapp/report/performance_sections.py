@@ -27,7 +27,8 @@ METRIC_TITLES = {
 def performance_section(view: ContrastView) -> Section:
     primary = view.primary.name
     main = [name for name in (primary, primary + WITHOUT_SCORES, BASELINE, COMBINED) if name in view.models]
-    section = Section("Performance", [metrics_table(view, "The primary model and the baseline", main)])
+    caption = "The primary model and the baseline" if BASELINE in main else "The model"
+    section = Section("Performance", [metrics_table(view, caption, main)])
     section.items += [*_main_pictures(view), *_other_confusions(view), *_fallbacks(view)]
     if len(rows := view.rows("prevalence")):
         cells = [[METRIC_TITLES[row.metric], interval_cell(row)] for row in rows.itertuples()]
