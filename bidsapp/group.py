@@ -26,8 +26,9 @@ from bidsapp.cohort.funnel import (
 from bidsapp.cohort.selection import drop_small_contrasts, select_cohort
 from bidsapp.derivatives.files import write_text
 from bidsapp.derivatives.results import Results, Summary
+from bidsapp.errors import InputError
 from bidsapp.recipes.preparation import Preparation
-from bidsapp.recipes.schema import load_recipe
+from bidsapp.recipes.schema import Recipe, load_recipe
 from bidsapp.report.group_report import publish_report, render_report, report_path
 from bidsapp.report.headline import plain_headlines
 from bidsapp.settings import RECIPES, GroupSettings, Resources
@@ -42,6 +43,7 @@ def run_group_level(settings: GroupSettings) -> Path | None:
     strict = "contrasts" in settings.overrides or (settings.recipe not in RECIPES and len(recipe.contrasts) == 1)
     cohort = open_cohort(settings.bids_dir, settings.output_dir, recipe.cohort, recipe.paper_denoising)
     select_cohort(cohort, recipe.contrasts, recipe.blocks, strict=strict, by_site=recipe.validation.cv == "site")
+    _check_folds(cohort, recipe, is_asked="folds" in settings.overrides.get("validation", {}))
     covariates = cohort.covariates()
     layout = plan_layout(cohort, covariates)
     preparation = Preparation(layout, recipe)
@@ -90,6 +92,18 @@ def run_group_level(settings: GroupSettings) -> Path | None:
     for line in plain_headlines(results):
         log.info("%s", line)
     return report_path(settings.output_dir, name)
+
+
+def _check_folds(cohort: Cohort, recipe: Recipe, *, is_asked: bool) -> None:
+    """Every fold needs someone of every class. A recipe's number gives way, but the user's does not."""
+    for contrast in cohort.contrasts if recipe.validation.cv == "kfold" else ():
+        if (smallest := min(cohort.class_sizes(contrast).values())) < recipe.validation.folds:
+            problem = f"The smallest class of {contrast.text} has {smallest} people"
+            if is_asked:
+                raise InputError(
+                    f"{problem}, too few for {recipe.validation.folds} folds. Lower --folds, or use --cv loo."
+                )
+            cohort.notes.append(f"{problem}, so it has {smallest} folds.")
 
 
 def _validate(

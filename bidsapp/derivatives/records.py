@@ -18,7 +18,7 @@ from bidsapp.derivatives.names import Entities, entities_of, folder, natural_ord
 from bidsapp.errors import InputError
 
 Kind = Literal["bold", "imported", "morphometry", "participant"]
-_DATATYPES = {"bold": "func", "imported": "func", "morphometry": "anat", "participant": ""}
+_DATATYPES: dict[Kind, str] = {"bold": "func", "imported": "func", "morphometry": "anat", "participant": ""}
 
 
 class Record(BaseModel):
@@ -86,7 +86,9 @@ def _read_record(path: Path) -> Record:
         record = Record.model_validate(json.loads(path.read_bytes()))
     except ValueError:
         entities = entities_of(path)
-        kind: Kind = {"func": "bold", "anat": "morphometry"}.get(path.parent.name, "participant")  # type: ignore[assignment]
+        kind: Kind = next(
+            (kind for kind, datatype in _DATATYPES.items() if datatype == path.parent.name), "participant"
+        )
         reason = f"{path} is damaged. Run the participant level again."
         return Record(kind=kind, entities=entities, status="failed", reason=reason)
     if record.format_version > FORMAT_VERSION:

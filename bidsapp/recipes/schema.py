@@ -156,13 +156,13 @@ def _validated(source: str, content: dict[str, Any]) -> Recipe:
 def _explain(problem: Mapping[str, Any]) -> str:
     keys = problem["loc"]
     if problem["type"] == "extra_forbidden":
-        sections = {
+        sections: dict[str, type[BaseModel]] = {
             "cohort": CohortPlan,
             "validation": Validation,
             "statistics": Statistics,
             "models": ModelSpec,
         }
-        section: type[BaseModel] = sections[keys[0]] if len(keys) > 1 else Recipe  # type: ignore[assignment]
+        section = sections[keys[0]] if len(keys) > 1 else Recipe
         message, keys = f"unknown key '{keys[-1]}'. {choices_hint(keys[-1], section.model_fields)}", keys[:-1]
     else:
         message = problem["msg"].removeprefix("Value error, ").removesuffix(".") + "."

@@ -38,8 +38,7 @@ _FEATURES = {
 }
 _STATISTICS = {
     "voxels": "Voxel-wise t-tests were corrected within each map by {permutations} permutations (Nichols 2002), "
-    "for height and "
-    f"for the size of clusters formed at p < {CLUSTER_FORMING_P}.",
+    f"for height and for the size of clusters formed at p < {CLUSTER_FORMING_P}.",
     "edges": (
         "t-tests per connection were corrected by the largest statistic of {permutations} permutations (Nichols 2002)."
     ),
@@ -81,8 +80,8 @@ def methods_of(analysis: AnalysisView) -> Methods:
         paragraphs.append(
             f"A model ({card['title']}) that was trained on {sum(card['classes'].values())} people of "
             f'"{card["dataset"]}" was applied without refitting. People from its training set were left out of '
-            "the metrics. Intervals are 95% intervals on "
-            "the logit scale, for AUC from DeLong's variance (DeLong 1988)."
+            "the metrics. Intervals are 95% intervals on the logit scale, "
+            "for AUC from DeLong's variance (DeLong 1988)."
         )
     departures = [*recipe.departures, *denoising_departure(analysis)] if recipe else []
     cited = [entry for key, entry in REFERENCES.items() if any(key in paragraph for paragraph in paragraphs)]

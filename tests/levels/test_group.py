@@ -198,6 +198,7 @@ def test_users_text_stays_text(volumes):
         (["--recipe", "nguyen2019"], "Nobody has any of the blocks reho"),
         (["--features", "subcorticl"], "Did you mean 'subcortical'"),
         (["--adjust", "education"], "need education"),
+        (["--folds", "21"], "has 20 people, too few for 21 folds"),
         (["--name", "../up"], "becomes a file name"),
         (["--fwhm", "4"], "belongs to the participant level"),
     ],
