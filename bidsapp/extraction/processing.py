@@ -100,9 +100,8 @@ def _is_finished(scan: Scan, earlier: Record | None, root: Path) -> bool:
 
 def _extract(scan: Scan, earlier: Record | None, root: Path) -> Record:
     record = scan.record
-    remove_partial_files(
-        root / record.folder, f"{stem(without(record.entities, 'desc'))}_*{record.entities.get('desc', '')}*"
-    )
+    ending = f"*desc-{record.entities['desc']}_*" if "desc" in record.entities else "*"
+    remove_partial_files(root / record.folder, f"{stem(without(record.entities, 'desc'))}_{ending}")
     if earlier:
         # Asking for one more measure must not take away those that are there.
         record.measures = sorted({*record.measures, *earlier.measures})

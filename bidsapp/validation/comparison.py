@@ -5,7 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from bidsapp.validation.metrics import VARIANCE_FACTOR, Estimate, Z
+from bidsapp.validation.metrics import Estimate, Z
+
+# Pairing cancels much of the test people's luck, but none of the training sets'. With the factor of 2 that
+# serves single metrics, intervals covered the truth in as few as 87% of simulated cohorts.
+VARIANCE_FACTOR = 3.0
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,7 @@ class Difference:
 
 
 def difference(first: Estimate, second: Estimate) -> Difference:
-    """DeLong's paired test, with the variance doubled for the overlap of the training sets."""
+    """DeLong's paired test, with the variance tripled for the overlap of the training sets."""
     value = first.value - second.value
     error = np.sqrt(VARIANCE_FACTOR * np.sum((first.influence - second.influence) ** 2))
     p = 2 * stats.norm.sf(abs(value) / error) if error > 1e-12 else float(abs(value) < 1e-12)

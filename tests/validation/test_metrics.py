@@ -79,7 +79,7 @@ def test_differences_use_the_paired_variance():
     result = difference(*(estimate_metrics([own], 60)["auc"] for own in (first, second)))
     gaps = wins(first) - wins(second)
     assert result.value == pytest.approx(gaps.mean())
-    assert result.ci_high - result.value == pytest.approx(1.959964 * np.sqrt(2 * delong_variance(gaps)))
+    assert result.ci_high - result.value == pytest.approx(1.959964 * np.sqrt(3 * delong_variance(gaps)))
 
 
 def test_holm_equals_statsmodels():
