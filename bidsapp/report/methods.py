@@ -205,10 +205,9 @@ def _validation(analysis: AnalysisView, recipe: Recipe) -> str:
     criteria = f" who met {in_words(recipe.cohort.include)}" if recipe.cohort.include else ""
     sentences = [
         f"People{criteria} ({people}) were split by {scheme}.",
-        "Metrics pool each repeat's held-out predictions. Their 95% intervals, "
-        "and the differences between models, use each "
-        "person's influence on the metric (for AUC, as in DeLong 1988), "
-        "with the variance doubled for the training set's share.",
+        "Metrics pool each repeat's held-out predictions. Their 95% intervals use each person's influence on the "
+        "metric (for AUC, as in DeLong 1988). To allow for the training sets, the variance was doubled, and for "
+        "differences between models tripled.",
     ]
     if any(contrast.site_predicts_label for contrast in contrasts):
         sentences.append(
