@@ -27,7 +27,7 @@ class Criterion:
         name = self.variable.name
         value: str | float = visit.quality(name) if name in RUN_MEASURES else math.nan
         if isinstance(value, float) and math.isnan(value):
-            cell = clinical.at_scan(self.variable, visit.person, visit.session)
+            cell = visit.look_up(self.variable, clinical)
             if cell is None:
                 return f"{name} is unknown, so {self.text} cannot be checked"
             value = cell.value

@@ -118,7 +118,7 @@ def open_cohort(
     cohort = Cohort(plan, clinical, [visit for visits in by_person.values() for visit in _by_date(visits, clinical)])
     if cohort.labels:
         for visit in cohort.visits:
-            visit.label_cell = clinical.at_scan(cohort.labels, visit.person, visit.session)
+            visit.label_cell = visit.look_up(cohort.labels, clinical)
             visit.label = visit.label_cell.value if visit.label_cell else None
     return cohort
 

@@ -14,9 +14,10 @@ from bidsapp.cohort.plan import CohortPlan
 from bidsapp.derivatives.files import read_table
 from bidsapp.derivatives.records import Record, read_records
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.clinical import Cell
+from bidsapp.inputs.clinical import Cell, Clinical, UndatedScan
 from bidsapp.inputs.freesurfer_stats import HEAD_SIZE
 from bidsapp.inputs.identifiers import session_key, session_order
+from bidsapp.inputs.variables import Variable
 from bidsapp.settings import CONNECTOME_BLOCKS, CORTICAL_BLOCKS
 
 
@@ -49,6 +50,16 @@ class Visit:
     @property
     def runs(self) -> list[Record]:
         return [record for record in self.records if record.kind != "morphometry"]
+
+    def look_up(self, variable: Variable, clinical: Clinical) -> Cell | None:
+        """Someone without a usable scan has none to date: their first clinical visit describes them."""
+        try:
+            return clinical.at_scan(variable, self.person, self.session)
+        except UndatedScan:
+            if self.records:
+                raise
+        history = clinical.history(variable, self.person)
+        return min(history, key=lambda cell: session_order(cell.sheet.describe_visit(cell.line)))
 
     def files(self, key: str) -> list[Path]:
         return [self.root / record.files[key] for record in self.records if key in record.files]

@@ -26,6 +26,10 @@ log = logging.getLogger(__name__)
 TABLE_SUFFIXES = (".tsv", ".csv", ".xlsx")
 
 
+class UndatedScan(InputError):
+    """A person's visits differ, and nothing says which one the scan belongs to."""
+
+
 @dataclass(frozen=True)
 class Cell:
     value: Any
@@ -158,7 +162,7 @@ class Clinical:
             matched = of_visits
         elif matched is None and not lasts:
             # Leaving out only these people would select those who did not change.
-            raise InputError(
+            raise UndatedScan(
                 f"{of_visits[0].sheet.path} gives sub-{person} several values of {of_visits[0].column}, and their scan "
                 "has no session or date to choose by. Name the scans' visit, as in --session-label bl, or add their "
                 "dates to participants.tsv as acq_time."

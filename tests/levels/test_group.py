@@ -280,6 +280,12 @@ def test_a_persons_class_does_not_depend_on_the_other_contrasts(tmp_path):
         write_tsv(
             study.root / id / f"{id}_sessions.tsv", {"session_id": ["ses-M000", "ses-M024"], "diagnosis": history}
         )
+    write_tsv(
+        study.root / "sub-99/sub-99_sessions.tsv", {"session_id": ["ses-M024", "ses-M000"], "diagnosis": ["AD", "MCI"]}
+    )
+    write_tsv(
+        study.root / "participants.tsv", {"participant_id": [*study.people.participant_id, "sub-99"]}
+    )  # not scanned
     assert study.group("--contrast", "AD:CN") == 0
     assert study.table("cohort").label.value_counts().to_dict() == {"AD": 9, "CN": 9}
     assert set(study.table("exclusions").reason) == {"the label MCI is in no contrast"}
