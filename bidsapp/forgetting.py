@@ -5,6 +5,7 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
+from bidsapp.clinical.identifiers import bare_id, labels_by_person
 from bidsapp.derivatives.analysis_folder import AnalysisFolder, reports_lock
 from bidsapp.derivatives.dataset import GENERATOR, generator_of, participant_labels, read_json
 from bidsapp.derivatives.files import write_bytes
@@ -14,7 +15,6 @@ from bidsapp.derivatives.overview_files import OverviewFiles
 from bidsapp.derivatives.person_folder import PersonFolder
 from bidsapp.derivatives.receipts import remove_receipts
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.identifiers import bare_id, labels_by_person
 from bidsapp.models.recognition import id_digest
 from bidsapp.overview import refresh_overview
 from bidsapp.report.analysis_list import refresh_lists

@@ -17,7 +17,7 @@ from bidsapp.derivatives.files import Image, write_json, write_text
 from bidsapp.derivatives.names import sidecar_of
 from bidsapp.errors import InputError, listing
 from bidsapp.findings import Finding
-from bidsapp.inputs.sources import require_file
+from bidsapp.input_files import require_file
 from bidsapp.models.explanation import Explanation
 from bidsapp.models.fitted import FittedModel
 from bidsapp.recipes.schema import Recipe, load_recipe

@@ -9,17 +9,17 @@ from functools import partial
 
 import pandas as pd
 
+from bidsapp.clinical import acquisition
+from bidsapp.clinical.acquisition import DEVICE_FIELDS, MODEL_FIELDS, SPELLINGS, field_of, is_unknown
+from bidsapp.clinical.cells import number
+from bidsapp.clinical.records import CellReader, Clinical
+from bidsapp.clinical.variables import plain_code
 from bidsapp.cohort.covariates import COVARIATES
 from bidsapp.cohort.lookups import Lookup
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs import acquisition
-from bidsapp.inputs.acquisition import DEVICE_FIELDS, MODEL_FIELDS, SPELLINGS, field_of, is_unknown
-from bidsapp.inputs.cells import number
-from bidsapp.inputs.clinical import CellReader, Clinical
 from bidsapp.inputs.sidecars import Metadata, Sidecars
 from bidsapp.inputs.valid_values import LARGEST_HEAD, SMALLEST_HEAD
-from bidsapp.inputs.variables import plain_code
 
 # No head is under 300 or over 3000 mL, so a value's size tells its unit.
 _MM3_PER_UNIT = (1, 1e3, 1e6)  # mm^3, mL, L

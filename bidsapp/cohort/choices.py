@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from bidsapp.clinical.identifiers import session_key, session_order
+from bidsapp.clinical.identity import column_of_labels
+from bidsapp.clinical.moments import Moment
+from bidsapp.clinical.records import Clinical
 from bidsapp.cohort.plan import CohortPlan
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.identifiers import session_key, session_order
-from bidsapp.inputs.identity import column_of_labels
-from bidsapp.inputs.moments import Moment
 
 
 def chosen_people(clinical: Clinical, plan: CohortPlan, where: str) -> list[str]:

@@ -7,14 +7,12 @@ import pandas as pd
 
 from bidsapp.block_specs import BLOCKS, table_spec
 from bidsapp.blocks import BlockSpec
-from bidsapp.cohort.lookups import Lookup, look_up
-from bidsapp.cohort.visits import Visit
-from bidsapp.inputs.cells import looks_numeric
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.scores import is_test_score
-from bidsapp.inputs.sheets import KEYS, Sheet
-from bidsapp.inputs.tables import column_key
-from bidsapp.inputs.variables import (
+from bidsapp.clinical.cells import looks_numeric
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.scores import is_test_score
+from bidsapp.clinical.sheets import KEYS, Sheet
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import (
     CIRCUMSTANCES,
     LABEL_COLUMNS,
     OTHER_LABEL_COLUMNS,
@@ -22,7 +20,9 @@ from bidsapp.inputs.variables import (
     Variable,
     as_number,
 )
-from bidsapp.inputs.volumes import volume_columns
+from bidsapp.clinical.volumes import volume_columns
+from bidsapp.cohort.lookups import Lookup, look_up
+from bidsapp.cohort.visits import Visit
 
 
 def known_blocks(visits: Sequence[Visit], clinical: Clinical, label_column: str | None) -> dict[BlockSpec, Lookup]:

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from bidsapp.clinical.variables import MEASUREMENTS
 from bidsapp.cohort.covariates import COVARIATES
 from bidsapp.errors import InputError
-from bidsapp.inputs.variables import MEASUREMENTS
 
 MOST_CODES = 8  # different whole numbers, for a column to be a category
 

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from bidsapp.clinical.cells import number
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import MEASUREMENTS, VARIABLES
 from bidsapp.cohort.covariates import COVARIATES
 from bidsapp.cohort.lookups import Lookup, look_up, look_up_each
 from bidsapp.cohort.visits import Visit
-from bidsapp.inputs.cells import number
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.tables import column_key
-from bidsapp.inputs.variables import MEASUREMENTS, VARIABLES
 
 
 def look_up_columns(

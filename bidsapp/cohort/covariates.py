@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.blocks import BlockSpec
+from bidsapp.clinical.acquisition import SPELLINGS, freesurfer_version
 from bidsapp.cohort.lookups import Lookup
 from bidsapp.cohort.visits import Visit
-from bidsapp.inputs.acquisition import SPELLINGS, freesurfer_version
 
 
 @dataclass(frozen=True)

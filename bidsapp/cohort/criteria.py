@@ -5,16 +5,16 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from bidsapp.clinical.acquisition import SPELLINGS
+from bidsapp.clinical.identifiers import session_key, split_visit
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import VARIABLES, Variable, as_number, as_text, plain_code
 from bidsapp.cohort.comparisons import ORDERINGS, SEX_WORDS, parts_of
 from bidsapp.cohort.lookups import Lookup, cell_of
 from bidsapp.cohort.visits import Visit
 from bidsapp.derivatives.names import natural_order
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.acquisition import SPELLINGS
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.identifiers import session_key, split_visit
-from bidsapp.inputs.tables import column_key
-from bidsapp.inputs.variables import VARIABLES, Variable, as_number, as_text, plain_code
 
 RUN_MEASURES = ("mean_fd", "max_fd", "retained_volumes", "retained_minutes", "degrees_of_freedom", "coverage")
 

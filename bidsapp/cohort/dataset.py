@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.blocks import BlockSpec
+from bidsapp.clinical.tables import column_key
 from bidsapp.cohort.column_kinds import as_kind, holds_categories
 from bidsapp.cohort.columns import is_the_label
 from bidsapp.cohort.covariates import COVARIATES, MISSING_BLOCKS, beside, covariates_of, one_spelling
@@ -26,7 +27,6 @@ from bidsapp.cohort.timelines import Timeline
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError, choices_hint
 from bidsapp.findings import AnyFinding
-from bidsapp.inputs.tables import column_key
 
 # The stages at which people leave, as reports name them.
 NO_LABEL = "No label"

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from bidsapp.clinical.joins import Join
+from bidsapp.clinical.records import Clinical
 from bidsapp.cohort.plan import CohortPlan
 from bidsapp.cohort.visits import Visit
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.joins import Join
 from bidsapp.wording import counted
 
 

@@ -7,6 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from bidsapp.clinical.identifiers import session_key, session_order
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.sheets import Sheet
+from bidsapp.clinical.study_sheet import StudySheet
 from bidsapp.cohort.choices import check_tables_join, chosen_people, in_sessions
 from bidsapp.cohort.clinical_blocks import table_blocks
 from bidsapp.cohort.dataset import Dataset, Origin
@@ -16,11 +20,7 @@ from bidsapp.cohort.sheet_blocks import with_sheet_blocks
 from bidsapp.cohort.sheet_reading import read_columns
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.identifiers import session_key, session_order
-from bidsapp.inputs.sheets import Sheet
 from bidsapp.inputs.sidecars import Sidecars
-from bidsapp.inputs.study_sheet import StudySheet
 from bidsapp.options import check_keywords, recipe_overrides
 
 _KEYWORDS = (

@@ -1,10 +1,10 @@
 """What an analysis must say about its correction for head size."""
 
 from bidsapp.block_specs import BLOCKS
+from bidsapp.clinical.volumes import volume_columns
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.layout import Layout
 from bidsapp.errors import listing
-from bidsapp.inputs.volumes import volume_columns
 
 
 def head_size_notes(dataset: Dataset, layout: Layout) -> list[str]:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from bidsapp.clinical.clinical_cells import Cell
+from bidsapp.clinical.moments import DAYS_PER_YEAR
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.variables import Variable
 from bidsapp.cohort.lookups import Lookup, look_up_each
 from bidsapp.cohort.visits import Visit
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.clinical_cells import Cell
-from bidsapp.inputs.moments import DAYS_PER_YEAR
-from bidsapp.inputs.variables import Variable
 
 # For each clinical visit, the years since the scan and the label. The scan's own visit is at 0, and NaN is unknown.
 History = tuple[tuple[float, str], ...]

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bidsapp.clinical.identifiers import bare_id, split_visit
+from bidsapp.clinical.records import Clinical
 from bidsapp.cohort.choices import is_of_session
 from bidsapp.cohort.dataset import LISTED, Dataset, Exclusion
 from bidsapp.cohort.visits import Visit
 from bidsapp.derivatives.names import entities_of, for_output, without
 from bidsapp.derivatives.records import Record, read_records
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.clinical import Clinical
 from bidsapp.inputs.exclusion_list import Entry, read_exclusion_list
-from bidsapp.inputs.identifiers import bare_id, split_visit
 
 
 def without_listed(dataset: Dataset, clinical: Clinical) -> Dataset:

@@ -10,6 +10,13 @@ import pandas as pd
 
 from bidsapp.block_specs import BLOCKS
 from bidsapp.blocks import BlockSpec
+from bidsapp.clinical.clinical_cells import Cell
+from bidsapp.clinical.families import read_families
+from bidsapp.clinical.identifiers import labels_by_person
+from bidsapp.clinical.identity import check_one_is_not_several
+from bidsapp.clinical.label_columns import AmbiguousLabels
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.variables import Variable, plain_code
 from bidsapp.cohort.acquisition import look_up_acquisition
 from bidsapp.cohort.choices import check_tables_join, chosen_people, in_sessions
 from bidsapp.cohort.clinical_blocks import known_blocks, table_blocks
@@ -29,15 +36,8 @@ from bidsapp.cohort.sheet_reading import read_columns
 from bidsapp.cohort.visits import LabelOrigin, Visit, gather_visits
 from bidsapp.derivatives.dataset import SIMULATOR, description_of, generator_of, participant_labels
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.clinical_cells import Cell
-from bidsapp.inputs.families import read_families
-from bidsapp.inputs.identifiers import labels_by_person
-from bidsapp.inputs.identity import check_one_is_not_several
-from bidsapp.inputs.label_columns import AmbiguousLabels
 from bidsapp.inputs.sidecars import Sidecars, tool_folders
 from bidsapp.inputs.study import study_root
-from bidsapp.inputs.variables import Variable, plain_code
 
 
 def read_dataset(

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bidsapp.clinical.cells import is_bound
+from bidsapp.clinical.clinical_cells import Cell
+from bidsapp.clinical.joins import Join, UndatedScan
+from bidsapp.clinical.moments import DAYS_PER_MONTH, DAYS_PER_YEAR, Moment
+from bidsapp.clinical.records import CARRIED_FORWARD, Clinical
+from bidsapp.clinical.variables import Variable
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
-from bidsapp.inputs.cells import is_bound
-from bidsapp.inputs.clinical import CARRIED_FORWARD, Clinical
-from bidsapp.inputs.clinical_cells import Cell
-from bidsapp.inputs.joins import Join, UndatedScan
-from bidsapp.inputs.moments import DAYS_PER_MONTH, DAYS_PER_YEAR, Moment
-from bidsapp.inputs.variables import Variable
 
 FollowUp = tuple[tuple[float, str], ...]  # later clinical visits: months since the scan's, and the label
 

@@ -17,6 +17,7 @@ class CohortPlan(BaseModel):
     denoise: str | None = None
     clinical: list[str] = []
     columns: dict[str, str] = {}
+    dictionary: str | None = None  # the path of a table
     blocks: dict[str, str] = {}  # each one's patterns for columns, joined by commas
     label_column: str | None = None
     include: list[str] = []

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.blocks import BlockSpec, Variables
+from bidsapp.clinical.freesurfer_names import HEAD_SIZE
 from bidsapp.cohort.dataset import IMPOSSIBLE, NO_FEATURES, Dataset
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.visits import Visit
@@ -19,7 +20,6 @@ from bidsapp.derivatives.records import Record
 from bidsapp.errors import listing
 from bidsapp.extraction.quality import median_correlation, why_too_alike
 from bidsapp.findings import ImputedValues
-from bidsapp.inputs.freesurfer_names import HEAD_SIZE
 from bidsapp.inputs.series_tables import positions
 from bidsapp.inputs.valid_values import is_unmeasured, why_impossible
 

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from bidsapp.block_specs import BLOCKS, table_spec
 from bidsapp.blocks import BlockSpec
+from bidsapp.clinical.column_roles import Role
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import VARIABLES
 from bidsapp.cohort.clinical_blocks import spec_of_table, table_block_name, with_scores
 from bidsapp.cohort.covariates import COVARIATES
 from bidsapp.cohort.dataset import Dataset
@@ -15,10 +18,7 @@ from bidsapp.cohort.lookups import Lookup
 from bidsapp.cohort.sheet_columns import SheetColumn, by_feature, joined, placed_in
 from bidsapp.cohort.sheet_reading import judged_by_values
 from bidsapp.errors import InputError, choices_hint, listing
-from bidsapp.inputs.column_roles import Role
-from bidsapp.inputs.tables import column_key
 from bidsapp.inputs.valid_values import why_impossible
-from bidsapp.inputs.variables import VARIABLES
 
 DEFAULT_BLOCK = "features"
 VOLUMES_BLOCK = "brain_volumes"

@@ -8,9 +8,9 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from bidsapp.clinical.column_roles import Role
+from bidsapp.clinical.freesurfer_names import Feature
 from bidsapp.cohort.lookups import Lookup
-from bidsapp.inputs.column_roles import Role
-from bidsapp.inputs.freesurfer_names import Feature
 
 _ROUNDING = 1e-3  # the share by which two columns may differ in one value
 

@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.block_specs import BLOCKS
+from bidsapp.clinical.cells import is_bound
+from bidsapp.clinical.column_roles import Role, role_by_cells, role_by_name, role_by_values
+from bidsapp.clinical.freesurfer_names import regional_feature
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.scores import is_test_score
+from bidsapp.clinical.sheets import KEYS, Sheet
+from bidsapp.clinical.study_sheet import StudySheet
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import as_number
 from bidsapp.cohort.clinical_blocks import candidate_columns, has_numbers, is_circumstance, of_one_sheet
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.lookups import Lookup, look_up
 from bidsapp.cohort.sheet_columns import SheetColumn
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
-from bidsapp.inputs.cells import is_bound
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.column_roles import Role, role_by_cells, role_by_name, role_by_values
-from bidsapp.inputs.freesurfer_names import regional_feature
-from bidsapp.inputs.scores import is_test_score
-from bidsapp.inputs.sheets import KEYS, Sheet
-from bidsapp.inputs.study_sheet import StudySheet
-from bidsapp.inputs.tables import column_key
-from bidsapp.inputs.variables import as_number
 
 
 def read_columns(

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from bidsapp.clinical.moments import DAYS_PER_YEAR, Moment
 from bidsapp.cohort.visits import Visit
-from bidsapp.inputs.moments import DAYS_PER_YEAR, Moment
 
 Clock = Literal["dates", "days in the study", "the study's schedule", "ages"]
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pandas as pd
 
+from bidsapp.clinical.diagnoses import standard_diagnosis
+from bidsapp.clinical.variables import LABEL_COLUMNS, plain_code
 from bidsapp.cohort.comparisons import ORDERINGS, SEX_WORDS, parts_of
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.derivatives.names import natural_order
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.diagnoses import standard_diagnosis
-from bidsapp.inputs.variables import LABEL_COLUMNS, plain_code
 
 _FLAG = "--train-on"
 

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bidsapp.clinical.dialects import Dialect
+from bidsapp.clinical.freesurfer_names import HEAD_SIZE
+from bidsapp.clinical.identifiers import session_key, session_order, split_visit
+from bidsapp.clinical.joins import Join
+from bidsapp.clinical.moments import Moment
 from bidsapp.cohort.plan import CohortPlan
 from bidsapp.derivatives.files import read_table
 from bidsapp.derivatives.records import Record
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.dialects import Dialect
-from bidsapp.inputs.freesurfer_names import HEAD_SIZE
-from bidsapp.inputs.identifiers import session_key, session_order, split_visit
-from bidsapp.inputs.joins import Join
-from bidsapp.inputs.moments import Moment
 from bidsapp.inputs.valid_values import is_possible_head_size
 from bidsapp.sources import source_of
 from bidsapp.sources.removal import REMOVED

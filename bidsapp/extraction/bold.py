@@ -13,11 +13,11 @@ from bidsapp.extraction import quality
 from bidsapp.extraction.output import ScanOutput
 from bidsapp.extraction.placement import describe_gaps, describe_placement
 from bidsapp.extraction.products import map_specs, wants_connectomes, write_map, write_regions
+from bidsapp.input_files import require_file
 from bidsapp.inputs.atlas import Atlas, load_atlas, load_seeds
 from bidsapp.inputs.confounds import Confounds, read_confounds
 from bidsapp.inputs.fmriprep import BoldRun
 from bidsapp.inputs.images import header_repetition_time, load_resampled_run, load_volume, open_image, reading
-from bidsapp.inputs.sources import require_file
 from bidsapp.measures.denoising import Denoiser
 from bidsapp.measures.regions import region_means
 from bidsapp.measures.resampling import resample

@@ -13,11 +13,11 @@ from bidsapp.derivatives.records import Record
 from bidsapp.extraction.output import ScanOutput
 from bidsapp.extraction.placement import describe_gaps, describe_placement, template_brain
 from bidsapp.extraction.quality import Excluded
+from bidsapp.input_files import require_file
 from bidsapp.inputs.atlas import Atlas
 from bidsapp.inputs.image_files import ImageFile, is_mni
 from bidsapp.inputs.images import open_image, reading
 from bidsapp.inputs.reference_regions import Reference
-from bidsapp.inputs.sources import require_file
 from bidsapp.inputs.template import grey_matter
 from bidsapp.measures.alignment import signal_and_overlap
 from bidsapp.measures.regions import MIN_COVERAGE

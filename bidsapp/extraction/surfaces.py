@@ -7,8 +7,8 @@ import numpy as np
 
 from bidsapp.derivatives.files import write_surface
 from bidsapp.extraction.output import ScanOutput
+from bidsapp.input_files import is_listed
 from bidsapp.inputs.freesurfer_stats import UNITS
-from bidsapp.inputs.sources import is_listed
 from bidsapp.inputs.surfaces import (
     FSAVERAGE5_VERTICES,
     HEMISPHERES,

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from bidsapp.clinical.cells import looks_numeric
+from bidsapp.clinical.tables import Table, column_key, read_table, read_text
 from bidsapp.errors import InputError
-from bidsapp.inputs.cells import looks_numeric
-from bidsapp.inputs.tables import Table, column_key, read_table, read_text
 
 # In order of preference, as `column_key` spells them.
 _INDEX_COLUMNS = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from bidsapp.derivatives.dataset import read_json
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.sources import require_file
+from bidsapp.input_files import require_file
 
 
 def read_bids_filter(path: Path | None) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsapp.clinical.tables import Table, column_key, read_table
 from bidsapp.derivatives.dataset import read_json
 from bidsapp.derivatives.names import sidecar_of
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.sources import require_file
-from bidsapp.inputs.tables import Table, column_key, read_table
+from bidsapp.input_files import require_file
 from bidsapp.settings import ConfoundSet, Denoising
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")

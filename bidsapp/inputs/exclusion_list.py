@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from bidsapp.clinical.sheets import KEYS
+from bidsapp.clinical.tables import Table, column_key, read_table
 from bidsapp.errors import InputError
-from bidsapp.inputs.sheets import KEYS
-from bidsapp.inputs.tables import Table, column_key, read_table
 
 # The columns that the quality overview's table has too.
 MARK = "exclude"

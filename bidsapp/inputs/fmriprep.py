@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bidsapp.clinical.identifiers import session_order
 from bidsapp.derivatives.dataset import read_json
 from bidsapp.derivatives.names import Entities, entities_of, natural_order, sidecar_of, stem, without
 from bidsapp.errors import InputError, listing
+from bidsapp.input_files import is_listed, require_file
 from bidsapp.inputs.bids_filter import filtered_images
 from bidsapp.inputs.choosing import PREFERRED_SPACES, choose_files
-from bidsapp.inputs.identifiers import session_order
-from bidsapp.inputs.sources import is_listed, require_file
 from bidsapp.settings import ParticipantSettings
 
 MAX_REPETITION_TIME = 20  # s

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsapp.clinical.freesurfer_names import HEAD_SIZE, Feature
+from bidsapp.clinical.identifiers import Roster, split_visit
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.freesurfer_names import HEAD_SIZE, Feature
 from bidsapp.inputs.freesurfer_stats import PARCELLATIONS, Morphometry, read_stats_folder
 from bidsapp.inputs.freesurfer_tables import is_group_table, read_group_tables
-from bidsapp.inputs.identifiers import Roster, split_visit
 from bidsapp.inputs.surfaces import HEMISPHERES, Hemisphere
 
 _NOT_PEOPLE = ("fsaverage", "lh.EC_average", "rh.EC_average", "cvs_avg35", ".")

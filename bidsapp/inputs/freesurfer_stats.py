@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsapp.clinical.freesurfer_names import HEAD_SIZE, current_name, is_head_size, is_surface_holes, is_total
+from bidsapp.clinical.tables import read_text
 from bidsapp.errors import InputError
-from bidsapp.inputs.freesurfer_names import HEAD_SIZE, current_name, is_head_size, is_surface_holes, is_total
-from bidsapp.inputs.sources import is_listed
-from bidsapp.inputs.tables import read_text
+from bidsapp.input_files import is_listed
 
 UNITS = {
     "thickness": "mm",

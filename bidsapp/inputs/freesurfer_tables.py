@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsapp.clinical import freesurfer_names as names
+from bidsapp.clinical.freesurfer_names import HEAD_SIZE, Feature
+from bidsapp.clinical.tables import MAX_TITLE_ROWS, Table, column_key, read_table
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs import freesurfer_names as names
-from bidsapp.inputs.freesurfer_names import HEAD_SIZE, Feature
 from bidsapp.inputs.freesurfer_stats import PARCELLATIONS
-from bidsapp.inputs.tables import MAX_TITLE_ROWS, Table, column_key, read_table
 
-_CORNER = re.compile(r"measure:volume|([lr]h)\.(aparc[\w.]*)\.(thickness|area|volume|foldind|meancurv)", re.I)
 _ENIGMA_ID = "SubjID"
 _EXPECTED = "a FreeSurfer measure"
 _SUMMARY_ROWS = ("total", "sum", "mean", "average", "median", "sd")
@@ -59,11 +58,6 @@ def is_group_table(path: Path) -> bool:
     return any(_is_header(re.split(r'[\s,;"]+', line)) for line in lines[:MAX_TITLE_ROWS])
 
 
-def is_subject_column(column: str) -> bool:
-    """Whether a column is the first of asegstats2table or aparcstats2table, which names the subjects."""
-    return bool(_CORNER.fullmatch(column))
-
-
 def read_group_tables(folder: Path) -> list[GroupTable]:
     """All tables in a folder, in the order of their names."""
     tables = [_read(path) for path in sorted(filter(is_group_table, folder.iterdir()))]
@@ -81,7 +75,7 @@ def _is_header(row: list[str]) -> bool:
     if len(cells) < 2:
         return False
     has_enigma_id = column_key(_ENIGMA_ID) in map(column_key, cells)
-    return bool(_CORNER.fullmatch(cells[0])) or (has_enigma_id and any(map(names.enigma_feature, cells)))
+    return bool(names.CORNER.fullmatch(cells[0])) or (has_enigma_id and any(map(names.enigma_feature, cells)))
 
 
 def _has_aseg_structures(table: GroupTable) -> bool:
@@ -94,7 +88,7 @@ def _unread(path: Path, reason: str) -> GroupTable:
 
 def _read(path: Path) -> GroupTable:
     table = read_table(path, _is_header, _EXPECTED, delimiters="\t;, ", complete_rows=True)
-    corner = _CORNER.fullmatch(table.columns[0])
+    corner = names.CORNER.fullmatch(table.columns[0])
     if not corner:
         return _enigma_table(table)
     if table.frame[table.columns[0]].str.match(_REGION_ROW).any():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bidsapp.derivatives.names import as_label, entities_of
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.sources import is_listed
+from bidsapp.input_files import is_listed
 
 _ENDINGS = (".nii", ".nii.gz", ".img", ".img.gz", ".mgh", ".mgz")
 # Files whose names differ in one of these entities hold different things.

@@ -15,7 +15,7 @@ from nibabel.spatialimages import HeaderDataError
 from scipy import sparse
 
 from bidsapp.errors import InputError
-from bidsapp.inputs.sources import require_file
+from bidsapp.input_files import require_file
 
 MAX_VOXELS = 512**3
 MAX_VOLUMES = 5000

@@ -13,11 +13,11 @@ import pandas as pd
 from bidsapp.derivatives.dataset import read_json
 from bidsapp.derivatives.names import Entities, entities_of, sidecar_of, stem, without
 from bidsapp.errors import InputError, listing
+from bidsapp.input_files import is_listed, require_file
 from bidsapp.inputs.choosing import choose_files
 from bidsapp.inputs.fmriprep import MAX_REPETITION_TIME, checked_repetition_time
 from bidsapp.inputs.images import MAX_VOLUMES
 from bidsapp.inputs.series_tables import read_series_table, read_volume_column
-from bidsapp.inputs.sources import is_listed, require_file
 from bidsapp.settings import DEFAULT_ATLAS, ParticipantSettings
 
 _SERIES = re.compile(r"sub-.*_(seg|atlas)-[^_]+(_den-[^_]+)?(_stat-mean)?(_desc-[^_]+)?_timeseries\.tsv")

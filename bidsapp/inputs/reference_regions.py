@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from bidsapp.errors import InputError, choices_hint
+from bidsapp.input_files import is_listed
 from bidsapp.inputs.atlas import Atlas, mask_voxels
-from bidsapp.inputs.sources import is_listed
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.blocks import LARGEST_VALUE
+from bidsapp.clinical.cells import MISSING, looks_numeric
+from bidsapp.clinical.tables import MAX_BYTES, Table, read_table, read_text
 from bidsapp.errors import InputError
 from bidsapp.inputs.atlas import check_region_count
-from bidsapp.inputs.cells import MISSING, looks_numeric
-from bidsapp.inputs.tables import MAX_BYTES, Table, read_table, read_text
 
 # XCP-D's multiverse layout appends the hash of its options to every column.
 _HASH = re.compile(r"_hash-[A-Za-z0-9+]+$", re.IGNORECASE)

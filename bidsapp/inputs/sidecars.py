@@ -10,11 +10,11 @@ from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+from bidsapp.clinical.identifiers import session_key
 from bidsapp.derivatives.dataset import description_of, read_json
 from bidsapp.derivatives.names import Entities, entities_of, without
 from bidsapp.errors import InputError
-from bidsapp.inputs.identifiers import session_key
-from bidsapp.inputs.sources import require_file
+from bidsapp.input_files import require_file
 
 Metadata = dict[str, Any]
 

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Iterable
 from pathlib import Path
 
+from bidsapp.clinical.identifiers import Roster
+from bidsapp.clinical.sheets import Sheet
+from bidsapp.clinical.variables import VARIABLES
 from bidsapp.errors import InputError
-from bidsapp.inputs.identifiers import Roster
-from bidsapp.inputs.sheets import Sheet
 from bidsapp.inputs.study import study_root
-from bidsapp.inputs.variables import VARIABLES
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.errors import InputError
+from bidsapp.input_files import is_listed, require_file
 from bidsapp.inputs.freesurfer_stats import PARCELLATIONS
 from bidsapp.inputs.images import load_volume, reading
-from bidsapp.inputs.sources import is_listed, require_file
 from bidsapp.inputs.template import nilearn_file
 from bidsapp.measures.surface import Mesh
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.blocks import LARGEST_VALUE, BlockSpec, ValidRange
-from bidsapp.inputs.freesurfer_names import current_name, enigma_feature, is_total
+from bidsapp.clinical.freesurfer_names import current_name, enigma_feature, is_total
 
 SMALLEST_HEAD = 3e5  # mm^3
 LARGEST_HEAD = 3e6

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from bidsapp.blocks import Block, Variables
+from bidsapp.clinical.freesurfer_names import Feature, regional_feature
+from bidsapp.clinical.tables import column_key
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.sheet_columns import SheetColumn, joined, placed_in
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.freesurfer_names import Feature, regional_feature
-from bidsapp.inputs.tables import column_key
 
 # A name as it is written; or a measure and the `column_key` of a region, with "" for a column of any kind.
 Spelling = str | tuple[str, str]

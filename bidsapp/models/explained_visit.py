@@ -11,10 +11,10 @@ import pandas as pd
 from scipy import special
 
 from bidsapp.blocks import Block, Edges, Variables, Voxels
+from bidsapp.clinical.freesurfer_names import aseg_structure
 from bidsapp.cohort.timelines import Timeline
 from bidsapp.cohort.visits import Visit
 from bidsapp.derivatives.files import Image, volume_image
-from bidsapp.inputs.freesurfer_names import aseg_structure
 from bidsapp.models.contributions import Attribution, Method, attribute
 from bidsapp.models.flags import AlreadyHadEvent, Flag, UnusableData
 from bidsapp.models.norms import CENTILES, Covariates, Norm, covariates_in

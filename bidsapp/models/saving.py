@@ -24,7 +24,7 @@ from bidsapp.derivatives.dataset import read_json
 from bidsapp.derivatives.digests import digest_of
 from bidsapp.derivatives.files import replacing, write_json
 from bidsapp.errors import InputError
-from bidsapp.inputs.sources import require_file
+from bidsapp.input_files import require_file
 from bidsapp.learn.fitting import chain, steps_of
 from bidsapp.recipes.registry import STEP_NAMES, STEPS
 

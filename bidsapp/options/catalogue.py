@@ -272,6 +272,18 @@ OPTIONS = (
         recipe_key="cohort.label_column",
     ),
     Option(
+        "--dictionary",
+        Topic.TABLES,
+        "group",
+        "A table that says what columns are. It has the form of an analysis's `columns.tsv`, and may hold only some "
+        "of its rows.",
+        metavar="FILE",
+        parse=existing_file,
+        recipe_key="cohort.dictionary",
+        to_recipe=str,
+        see="[The dictionary](dictionary.md)",
+    ),
+    Option(
         "--columns",
         Topic.TABLES,
         "group",

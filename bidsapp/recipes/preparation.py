@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from bidsapp.blocks import Block
+from bidsapp.clinical.variables import VARIABLES
 from bidsapp.cohort.layout import Layout
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.variables import VARIABLES
 from bidsapp.learn import (
     ColumnRange,
     ColumnSubset,

@@ -18,11 +18,11 @@ from pydantic import (
 )
 
 from bidsapp.block_specs import BLOCKS
+from bidsapp.clinical.tables import read_text
 from bidsapp.cohort.parts import Choice
 from bidsapp.cohort.plan import CohortPlan
 from bidsapp.cohort.trainers import columns_in
 from bidsapp.errors import InputError, choices_hint
-from bidsapp.inputs.tables import read_text
 from bidsapp.recipes.registry import STEPS
 from bidsapp.recipes.steps import StepSpec, check_pipeline
 from bidsapp.settings import DEFAULT_HORIZON, RECIPES, Covariate, Scheme

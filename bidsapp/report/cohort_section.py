@@ -4,10 +4,10 @@ from collections import Counter
 
 import pandas as pd
 
+from bidsapp.clinical.column_roles import Role
 from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.cohort.dataset import STAGES
 from bidsapp.cohort.sheet_columns import ColumnUse
-from bidsapp.inputs.column_roles import Role
 from bidsapp.report.flow_chart import Flow
 from bidsapp.report.pages import Link, ReportFigure, Section, Table
 from bidsapp.report.view import AnalysisView, ContrastView

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bidsapp.analysis.summary import ContrastSummary, Summary
-from bidsapp.inputs.joins import DAYS_OF_A_VISIT
+from bidsapp.clinical.joins import DAYS_OF_A_VISIT
 from bidsapp.targets import Classes, Number, Target, TimeToEvent
 from bidsapp.targets.conversion import CONVERTING, STABLE, horizon_months
 from bidsapp.wording import years_in_words

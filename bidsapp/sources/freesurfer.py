@@ -5,6 +5,8 @@ from typing import Any
 
 from bidsapp.block_specs import registered_specs
 from bidsapp.blocks import BlockSpec
+from bidsapp.clinical.freesurfer_names import HEAD_SIZE
+from bidsapp.clinical.identifiers import Roster
 from bidsapp.derivatives.records import Record, read_records
 from bidsapp.errors import InputError
 from bidsapp.extraction.output import ScanOutput
@@ -12,10 +14,8 @@ from bidsapp.extraction.quality import Excluded, check_regional_values
 from bidsapp.extraction.surfaces import extract_surfaces
 from bidsapp.inputs.fmriprep import t1_sessions
 from bidsapp.inputs.freesurfer import Reconstruction, find_reconstructions, holds_freesurfer, one_per_visit
-from bidsapp.inputs.freesurfer_names import HEAD_SIZE
 from bidsapp.inputs.freesurfer_stats import UNITS, Morphometry
 from bidsapp.inputs.freesurfer_tables import read_group_tables
-from bidsapp.inputs.identifiers import Roster
 from bidsapp.inputs.study import study_root
 from bidsapp.inputs.valid_values import is_possible_head_size
 from bidsapp.settings import SURFACE, ParticipantSettings

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from bidsapp.block_specs import image_specs
 from bidsapp.blocks import BlockSpec
+from bidsapp.clinical.identifiers import Roster
 from bidsapp.derivatives.dataset import generator_of
 from bidsapp.derivatives.names import as_label, natural_order
 from bidsapp.derivatives.records import Record
@@ -17,11 +18,10 @@ from bidsapp.errors import InputError, listing
 from bidsapp.extraction.images import checked_image, extract_image
 from bidsapp.extraction.output import ScanOutput
 from bidsapp.extraction.quality import Excluded
+from bidsapp.input_files import is_listed
 from bidsapp.inputs.atlas import Atlas, load_atlas
-from bidsapp.inputs.identifiers import Roster
 from bidsapp.inputs.image_files import ImageFile
 from bidsapp.inputs.reference_regions import Reference, load_reference
-from bidsapp.inputs.sources import is_listed
 from bidsapp.settings import DEFAULT_ATLAS, ParticipantSettings
 from bidsapp.sources.base import Scan, Source, is_chosen_session, visit_entities
 from bidsapp.wording import in_words

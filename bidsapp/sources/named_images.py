@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from bidsapp.block_specs import BLOCKS, REGIONS_SUFFIX
+from bidsapp.clinical.identifiers import Roster
+from bidsapp.clinical.variables import VARIABLES
 from bidsapp.derivatives.names import as_label
 from bidsapp.derivatives.records import Record
 from bidsapp.errors import InputError, listing
 from bidsapp.extraction.placement import SLICES, THUMBNAIL
-from bidsapp.inputs.identifiers import Roster
 from bidsapp.inputs.image_files import ImageFile, matching_images
-from bidsapp.inputs.variables import VARIABLES
 from bidsapp.settings import SURFACE, ParticipantSettings
 from bidsapp.sources.base import Scan
 from bidsapp.sources.images import ImageSource

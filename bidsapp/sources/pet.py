@@ -7,9 +7,9 @@ from bidsapp.derivatives.names import as_label, entities_of, sidecar_of
 from bidsapp.derivatives.records import Record
 from bidsapp.errors import InputError
 from bidsapp.extraction.quality import Excluded
+from bidsapp.input_files import require_file
 from bidsapp.inputs.choosing import in_one_space
 from bidsapp.inputs.image_files import ImageFile, session_of
-from bidsapp.inputs.sources import require_file
 from bidsapp.settings import ParticipantSettings
 from bidsapp.sources.base import Scan
 from bidsapp.sources.images import ToolImages

@@ -12,7 +12,7 @@ from bidsapp.derivatives.records import Record, participant_record, read_records
 from bidsapp.errors import InputError, is_disk_full, is_out_of_memory, listing, memory_message
 from bidsapp.extraction.output import ScanOutput
 from bidsapp.extraction.quality import Excluded
-from bidsapp.inputs.sources import stamp
+from bidsapp.input_files import stamp
 from bidsapp.settings import ParticipantSettings
 from bidsapp.sources import Scan, Source
 from bidsapp.sources.provenance import Provenance, folder_as_recorded, has_changed, input_digests, input_path

@@ -17,7 +17,7 @@ from urllib.request import url2pathname
 from bidsapp.derivatives.dataset import description_of, participant_labels
 from bidsapp.derivatives.digests import digest_of
 from bidsapp.derivatives.records import Record, read_records
-from bidsapp.inputs.sources import stamp
+from bidsapp.input_files import stamp
 from bidsapp.inputs.study import study_root
 
 _GZIP_TAIL = 2**16  # bytes

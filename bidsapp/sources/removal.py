@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bidsapp.derivatives.records import Record
-from bidsapp.inputs.sources import is_listed
+from bidsapp.input_files import is_listed
 from bidsapp.settings import ParticipantSettings
 from bidsapp.sources import Scan, source_of
 from bidsapp.sources.study import Participant, Study

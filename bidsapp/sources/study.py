@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bidsapp.clinical.identifiers import Roster
 from bidsapp.derivatives.dataset import GENERATOR, generator_of, participant_labels
 from bidsapp.errors import InputError, choices_hint, listing
-from bidsapp.inputs.identifiers import Roster
 from bidsapp.settings import ParticipantSettings
 from bidsapp.sources import SOURCES, Source, source_of
 from bidsapp.sources.images import ImageSource

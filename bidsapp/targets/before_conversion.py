@@ -3,10 +3,10 @@
 import math
 from itertools import groupby
 
+from bidsapp.clinical.diagnoses import standard_diagnosis
 from bidsapp.cohort.change import timelines_of
 from bidsapp.cohort.dataset import CHANGED, NO_CHANGE, Dataset
 from bidsapp.cohort.visits import Visit
-from bidsapp.inputs.diagnoses import standard_diagnosis
 from bidsapp.targets.conversion import CONVERTING, horizon_months
 
 _UNDATED = f"is {CONVERTING}, but when is not known, so --label-column must give the diagnosis at each visit"

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from bidsapp.clinical.diagnoses import standard_diagnosis
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.visits import Visit
 from bidsapp.derivatives.names import as_label
-from bidsapp.inputs.diagnoses import standard_diagnosis
 from bidsapp.learn.base import Variants, per_class, probabilities
 from bidsapp.learn.fitting import odds_factor
 from bidsapp.settings import DEFAULT_HORIZON

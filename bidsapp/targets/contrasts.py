@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Sequence
 
+from bidsapp.clinical.diagnoses import MCI_KINDS, severity_order, standard_diagnosis
+from bidsapp.clinical.variables import plain_code
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.diagnoses import MCI_KINDS, severity_order, standard_diagnosis
-from bidsapp.inputs.variables import plain_code
 
 _INCLUDES = {"MCI": MCI_KINDS, "CN": ("SMC",)}
 

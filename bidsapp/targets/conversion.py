@@ -4,11 +4,11 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from bidsapp.clinical.diagnoses import standard_diagnosis
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.lookups import FollowUp
 from bidsapp.cohort.visits import Visit
 from bidsapp.findings import ShortFollowUp
-from bidsapp.inputs.diagnoses import standard_diagnosis
 from bidsapp.settings import DEFAULT_HORIZON
 from bidsapp.targets.contrasts import names_in
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from bidsapp.clinical.diagnoses import standard_diagnosis
+from bidsapp.clinical.moments import DAYS_PER_YEAR
 from bidsapp.cohort.dataset import HAD_EVENT, NO_FOLLOW_UP, NO_LABEL, Dataset
 from bidsapp.cohort.histories import History
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
-from bidsapp.inputs.diagnoses import standard_diagnosis
-from bidsapp.inputs.moments import DAYS_PER_YEAR
 from bidsapp.targets.contrasts import labels_by_class, names_in
 from bidsapp.targets.giveaways import holds_words_of
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from bidsapp.clinical.diagnoses import same_diagnosis
 from bidsapp.cohort.dataset import CHANGED, Dataset
 from bidsapp.cohort.visits import Visit
-from bidsapp.inputs.diagnoses import same_diagnosis
 
 
 def with_first_labels(dataset: Dataset) -> Dataset:

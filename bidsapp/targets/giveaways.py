@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bidsapp.clinical.column_roles import words_of
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import VARIABLES
 from bidsapp.cohort.clinical_blocks import table_block_name
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.dropped_columns import keeping_columns
 from bidsapp.cohort.parts import Choice
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.column_roles import words_of
-from bidsapp.inputs.tables import column_key
-from bidsapp.inputs.variables import VARIABLES
 
 _LEAST_ROWS = 12  # for a column to rise with another by no accident
 _AS_GOOD_AS_EQUAL = 0.95  # a correlation that leaves room for ages in whole years

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bidsapp.clinical.diagnoses import standard_diagnosis
 from bidsapp.cohort.visits import Visit
-from bidsapp.inputs.diagnoses import standard_diagnosis
 from bidsapp.targets.base import Controls
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from bidsapp.clinical.scores import is_test_score
 from bidsapp.cohort.dataset import NO_VALUE, Dataset
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
-from bidsapp.inputs.scores import is_test_score
 from bidsapp.learn import GapRegressor
 from bidsapp.stats.conformal import conformal_limit
 from bidsapp.stats.partial_correlation import Adjustment

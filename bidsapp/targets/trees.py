@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bidsapp.clinical.diagnoses import standard_diagnosis
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.diagnoses import standard_diagnosis
 from bidsapp.targets.contrasts import names_in
 
 _NO_CLASS = -1

@@ -8,15 +8,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from bidsapp.clinical.acquisition import freesurfer_version
+from bidsapp.clinical.freesurfer_names import aseg_structure
 from bidsapp.derivatives.records import Record
 from bidsapp.errors import InputError
 from bidsapp.extraction.imported import plan_imported
 from bidsapp.extraction.quality import Excluded
-from bidsapp.inputs.acquisition import freesurfer_version
 from bidsapp.inputs.atlas import load_atlas, load_seeds
 from bidsapp.inputs.atlas_names import read_region_names
 from bidsapp.inputs.confounds import MOTION, read_confounds
-from bidsapp.inputs.freesurfer_names import aseg_structure
 from bidsapp.inputs.freesurfer_stats import read_stats_folder
 from bidsapp.inputs.freesurfer_tables import read_group_tables
 from bidsapp.inputs.imported import find_imported

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from bidsapp.clinical.identifiers import Roster
 from bidsapp.derivatives.files import volume_image
 from bidsapp.derivatives.records import Record, read_records
 from bidsapp.inputs.freesurfer import Reconstruction, find_reconstructions
-from bidsapp.inputs.identifiers import Roster
 from bidsapp.inputs.template import anatomy, grey_matter
 from bidsapp.measures.spatial import blur
 from bidsapp.measures.typicality import likeness

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import bidsapp
+from bidsapp.clinical.column_roles import is_about_the_future
 from bidsapp.cohort.dataset import HAD_EVENT, NO_LABEL
 from bidsapp.errors import InputError
 from bidsapp.evaluation import plan_analysis
-from bidsapp.inputs.column_roles import is_about_the_future
 from bidsapp.report.cohort_section import _flow
 from tests.questions.frames import people
 from tests.targets.test_time_to_event import followed

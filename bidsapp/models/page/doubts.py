@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bidsapp.inputs.diagnoses import standard_diagnosis
+from bidsapp.clinical.diagnoses import standard_diagnosis
 from bidsapp.models.card import Card
 from bidsapp.models.explained_visit import ExplainedVisit
 from bidsapp.models.flags import Flag, NewAcquisition

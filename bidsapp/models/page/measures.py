@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from bidsapp.blocks import Variables
+from bidsapp.clinical.freesurfer_names import aseg_structure
 from bidsapp.cohort.covariates import COVARIATES
-from bidsapp.inputs.freesurfer_names import aseg_structure
 from bidsapp.models.card import Card
 from bidsapp.models.explained_visit import ExplainedVisit, Standing
 from bidsapp.models.norms import CENTILES

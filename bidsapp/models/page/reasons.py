@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bidsapp.blocks import Block, Edges, Voxels
+from bidsapp.clinical.freesurfer_names import current_name
 from bidsapp.inputs.atlas import load_atlas
 from bidsapp.inputs.brain_outline import VIEWS, outline
-from bidsapp.inputs.freesurfer_names import current_name
 from bidsapp.inputs.surfaces import region_centres
 from bidsapp.models.explained_visit import Contributions
 from bidsapp.settings import DEFAULT_ATLAS

@@ -4,9 +4,9 @@ import math
 import re
 from dataclasses import dataclass
 
-from bidsapp.inputs.cohorts import PLAIN
-from bidsapp.inputs.dialects import Dialect
-from bidsapp.inputs.identifiers import session_key
+from bidsapp.clinical.cohorts import PLAIN
+from bidsapp.clinical.dialects import Dialect
+from bidsapp.clinical.identifiers import session_key
 
 DAYS_PER_YEAR = 365.25
 DAYS_PER_MONTH = DAYS_PER_YEAR / 12

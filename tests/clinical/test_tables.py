@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bidsapp.clinical import cells, tables
+from bidsapp.clinical.identifiers import Roster
+from bidsapp.clinical.records import Clinical
 from bidsapp.derivatives import files
 from bidsapp.errors import InputError
-from bidsapp.inputs import cells, tables
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.identifiers import Roster
 from bidsapp.inputs.imported import ImportedRun
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100)

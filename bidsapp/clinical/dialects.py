@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from bidsapp.inputs.tables import Table, column_key
+from bidsapp.clinical.tables import Table, column_key
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from bidsapp.clinical.clocks import DAYS_PER_UNIT, clock_column
+from bidsapp.clinical.cohorts import DIALECTS, PLAIN, dialect_of
+from bidsapp.clinical.dialects import Dialect
+from bidsapp.clinical.identifiers import Roster, bare_id, session_key, split_visit
+from bidsapp.clinical.moments import DAYS_PER_YEAR, Moment
+from bidsapp.clinical.tables import NoHeader, Table, column_key, read_table
 from bidsapp.derivatives.dataset import read_json
 from bidsapp.derivatives.names import as_label, sidecar_of
 from bidsapp.errors import InputError
-from bidsapp.inputs.clocks import DAYS_PER_UNIT, clock_column
-from bidsapp.inputs.cohorts import DIALECTS, PLAIN, dialect_of
-from bidsapp.inputs.dialects import Dialect
-from bidsapp.inputs.identifiers import Roster, bare_id, session_key, split_visit
-from bidsapp.inputs.moments import DAYS_PER_YEAR, Moment
-from bidsapp.inputs.tables import NoHeader, Table, column_key, read_table
 
 _SCAN_DATES = ("acq_time", "scan_date", "acq_date")
 # The names that are recognised in any table, in order of preference. A column called ID may only number the rows.

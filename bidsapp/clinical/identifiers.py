@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
+from bidsapp.clinical.cohorts import DIALECTS, PLAIN
+from bidsapp.clinical.dialects import Dialect
 from bidsapp.derivatives.names import as_label, natural_order
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.cohorts import DIALECTS, PLAIN
-from bidsapp.inputs.dialects import Dialect
 
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d[.,]\d+e\+\d+", re.IGNORECASE)
 # A BIDS label cannot hold these. They stay between two numbers, and as the sign in d-30.

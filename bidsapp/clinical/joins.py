@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from bidsapp.clinical.clinical_cells import Cell
+from bidsapp.clinical.identifiers import bare_id
+from bidsapp.clinical.moments import Moment
+from bidsapp.clinical.sheets import Sheet
+from bidsapp.clinical.study_tables import StudyTables
+from bidsapp.clinical.tables import read_table
 from bidsapp.errors import InputError
-from bidsapp.inputs.clinical_cells import Cell
-from bidsapp.inputs.identifiers import bare_id
-from bidsapp.inputs.moments import Moment
-from bidsapp.inputs.sheets import Sheet
-from bidsapp.inputs.study_tables import StudyTables
-from bidsapp.inputs.tables import read_table
 
 Rule = Literal["person", "same session", "visit code", "nearest visit", "undated scan"]
 DAYS_OF_A_VISIT = 30  # the tests of one visit can be spread over some weeks

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from bidsapp.inputs.tables import column_key
+from bidsapp.clinical.tables import column_key
 
 _SIZES = {"volume", "volumes", "vol", "vols", "area", "areas", "surfarea", "surfavg", "grayvol", "aseg", "mm3"}
 _OTHER_MEASURES = {

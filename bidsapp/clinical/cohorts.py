@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from bidsapp.inputs import nacc_codes
-from bidsapp.inputs.dialects import Dialect, RosterNumber, Signature
-from bidsapp.inputs.tables import Table
+from bidsapp.clinical import nacc_codes
+from bidsapp.clinical.dialects import Dialect, RosterNumber, Signature
+from bidsapp.clinical.tables import Table
 
 # For tables of no known cohort. Its names and visit codes are understood in every cohort's tables too.
 PLAIN = Dialect(

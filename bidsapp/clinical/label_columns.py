@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from bidsapp.clinical.sheets import Sheet
+from bidsapp.clinical.study_tables import StudyTables
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import ENTRY_LABEL_COLUMNS, LABEL_COLUMNS, OTHER_LABEL_COLUMNS, Variable, as_label
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.sheets import Sheet
-from bidsapp.inputs.study_tables import StudyTables
-from bidsapp.inputs.tables import column_key
-from bidsapp.inputs.variables import ENTRY_LABEL_COLUMNS, LABEL_COLUMNS, OTHER_LABEL_COLUMNS, Variable, as_label
 
 
 class AmbiguousLabels(InputError):

@@ -2,12 +2,12 @@
 
 import pytest
 
+from bidsapp.clinical.cohorts import ADNI
+from bidsapp.clinical.identifiers import Roster, session_order, split_visit
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.scores import is_test_score
+from bidsapp.clinical.variables import as_number
 from bidsapp.errors import InputError
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.cohorts import ADNI
-from bidsapp.inputs.identifiers import Roster, session_order, split_visit
-from bidsapp.inputs.scores import is_test_score
-from bidsapp.inputs.variables import as_number
 
 ADNI_2, ADNI_3 = "ADNI011S0002", "ADNI022S0003"
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from bidsapp.clinical.records import Clinical
 from bidsapp.cohort.lookups import look_up_follow_up
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
-from bidsapp.inputs.clinical import Clinical
 from bidsapp.targets import Classes
 from bidsapp.targets.contrasts import against_controls
 from bidsapp.targets.conversion import conversion_of

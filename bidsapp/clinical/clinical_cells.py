@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from bidsapp.clinical.diagnoses import same_diagnosis
+from bidsapp.clinical.sheets import Sheet
 from bidsapp.errors import InputError
-from bidsapp.inputs.diagnoses import same_diagnosis
-from bidsapp.inputs.sheets import Sheet
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bidsapp.clinical.records import Clinical
 from bidsapp.errors import InputError
-from bidsapp.inputs.clinical import Clinical
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 

@@ -6,11 +6,10 @@ from enum import StrEnum
 
 import pandas as pd
 
-from bidsapp.inputs.cells import looks_numeric
-from bidsapp.inputs.freesurfer_names import is_whole_brain_summary
-from bidsapp.inputs.freesurfer_tables import is_subject_column
-from bidsapp.inputs.scores import is_test_score
-from bidsapp.inputs.tables import column_key
+from bidsapp.clinical.cells import looks_numeric
+from bidsapp.clinical.freesurfer_names import is_subject_column, is_whole_brain_summary
+from bidsapp.clinical.scores import is_test_score
+from bidsapp.clinical.tables import column_key
 
 
 class Role(StrEnum):

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Collection, Iterator
 
+from bidsapp.clinical.acquisition import is_unknown
+from bidsapp.clinical.cohorts import PLAIN
+from bidsapp.clinical.identifiers import Roster, bare_id, cohort_of, split_visit
+from bidsapp.clinical.sheets import KEYS, Sheet
+from bidsapp.clinical.study_tables import StudyTables
+from bidsapp.clinical.tables import column_key
 from bidsapp.derivatives.names import as_label
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.acquisition import is_unknown
-from bidsapp.inputs.cohorts import PLAIN
-from bidsapp.inputs.identifiers import Roster, bare_id, cohort_of, split_visit
-from bidsapp.inputs.sheets import KEYS, Sheet
-from bidsapp.inputs.study_tables import StudyTables
-from bidsapp.inputs.tables import column_key
 
 # What a label loses of an ID: the marks between two numbers, and letters outside ASCII.
 _LOST_IN_A_LABEL = re.compile(r"\d[\W_]+\d|[^\x00-\x7f]")

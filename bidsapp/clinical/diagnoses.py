@@ -2,7 +2,7 @@
 
 import re
 
-from bidsapp.inputs.tables import column_key
+from bidsapp.clinical.tables import column_key
 
 MCI_KINDS = ("EMCI", "LMCI", "MCIc", "MCIs")
 # From most to least impaired, which is the order of a report's contrasts.

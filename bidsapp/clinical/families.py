@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from bidsapp.clinical.acquisition import is_unknown
+from bidsapp.clinical.clinical_cells import Cell
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import plain_code
 from bidsapp.errors import InputError
-from bidsapp.inputs.acquisition import is_unknown
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.clinical_cells import Cell
-from bidsapp.inputs.tables import column_key
-from bidsapp.inputs.variables import plain_code
 
 _YES_OR_NO = {"0", "1", "y", "n", "yes", "no", "true", "false", "pos", "neg", "positive", "negative"}
 _FEW_VALUES = 3

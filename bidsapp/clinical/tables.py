@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bidsapp.clinical import cells
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs import cells
-from bidsapp.inputs.sources import require_file
+from bidsapp.input_files import require_file
 
 MAX_BYTES = 200_000_000
 MAX_TITLE_ROWS = 20

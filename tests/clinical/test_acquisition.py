@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import bidsapp
+from bidsapp.clinical import acquisition
+from bidsapp.clinical.volumes import volume_columns
 from bidsapp.cohort.availability import require_blocks
 from bidsapp.cohort.confounders import confounders_of
-from bidsapp.inputs import acquisition
-from bidsapp.inputs.volumes import volume_columns
 from tests.studies import COARSE, alzlearn, one_run, write_tsv
 
 

@@ -13,21 +13,21 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from bidsapp.clinical import variables
+from bidsapp.clinical.cells import looks_numeric
+from bidsapp.clinical.clinical_cells import Cell, agreed
+from bidsapp.clinical.clocks import DAYS_PER_UNIT
+from bidsapp.clinical.identifiers import session_key, session_order
+from bidsapp.clinical.identity import check_two_are_not_one
+from bidsapp.clinical.joins import Join, Joiner, UndatedScan
+from bidsapp.clinical.label_columns import label_variable
+from bidsapp.clinical.moments import DAYS_PER_YEAR, Moment
+from bidsapp.clinical.sheets import KEYS, Sheet
+from bidsapp.clinical.study_sheet import StudySheet
+from bidsapp.clinical.study_tables import StudyTables
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import CIRCUMSTANCES, VARIABLES, Decoder, Variable
 from bidsapp.errors import InputError, choices_hint
-from bidsapp.inputs import variables
-from bidsapp.inputs.cells import looks_numeric
-from bidsapp.inputs.clinical_cells import Cell, agreed
-from bidsapp.inputs.clocks import DAYS_PER_UNIT
-from bidsapp.inputs.identifiers import session_key, session_order
-from bidsapp.inputs.identity import check_two_are_not_one
-from bidsapp.inputs.joins import Join, Joiner, UndatedScan
-from bidsapp.inputs.label_columns import label_variable
-from bidsapp.inputs.moments import DAYS_PER_YEAR, Moment
-from bidsapp.inputs.sheets import KEYS, Sheet
-from bidsapp.inputs.study_sheet import StudySheet
-from bidsapp.inputs.study_tables import StudyTables
-from bidsapp.inputs.tables import column_key
-from bidsapp.inputs.variables import CIRCUMSTANCES, VARIABLES, Decoder, Variable
 
 # Without a value at the scan's own visit, these can still be told from the value at entry.
 CARRIED_FORWARD = ("age", "site")

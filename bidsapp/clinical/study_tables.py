@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from bidsapp.clinical.cohorts import PLAIN
+from bidsapp.clinical.dialects import Dialect
+from bidsapp.clinical.identifiers import Roster, cohort_of
+from bidsapp.clinical.sheets import Sheet
+from bidsapp.clinical.study_sheet import StudySheet
+from bidsapp.clinical.tables import NoHeader
 from bidsapp.derivatives.dataset import participant_labels
 from bidsapp.errors import InputError, choices_hint, listing
-from bidsapp.inputs.cohorts import PLAIN
-from bidsapp.inputs.dialects import Dialect
-from bidsapp.inputs.identifiers import Roster, cohort_of
-from bidsapp.inputs.sheets import Sheet
-from bidsapp.inputs.sources import is_listed
-from bidsapp.inputs.study_sheet import StudySheet
-from bidsapp.inputs.tables import NoHeader
+from bidsapp.input_files import is_listed
 
 log = logging.getLogger(__name__)
 

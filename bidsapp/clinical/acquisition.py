@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from bidsapp.inputs.cells import MISSING
-from bidsapp.inputs.tables import column_key
+from bidsapp.clinical.cells import MISSING
+from bidsapp.clinical.tables import column_key
 
 MODEL_FIELDS = ("ManufacturersModelName", "ManufacturerModelName", "scanner_model")
 DEVICE_FIELDS = ("DeviceSerialNumber", "StationName")

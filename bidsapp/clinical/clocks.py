@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from bidsapp.inputs.cells import looks_numeric
-from bidsapp.inputs.moments import DAYS_PER_MONTH, DAYS_PER_YEAR
-from bidsapp.inputs.tables import Table
+from bidsapp.clinical.cells import looks_numeric
+from bidsapp.clinical.moments import DAYS_PER_MONTH, DAYS_PER_YEAR
+from bidsapp.clinical.tables import Table
 
 DAYS_PER_UNIT = {"years": DAYS_PER_YEAR, "months": DAYS_PER_MONTH}
 _SINCE_ENTRY = ("bl", "since_bl", "since_baseline", "from_baseline", "since_entry")

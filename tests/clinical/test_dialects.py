@@ -1,11 +1,11 @@
 import pytest
 
-from bidsapp.inputs import cohorts, identifiers
-from bidsapp.inputs.clinical import Clinical
-from bidsapp.inputs.cohorts import DIALECTS
-from bidsapp.inputs.dialects import Dialect, RosterNumber, Signature
-from bidsapp.inputs.identifiers import Roster, split_visit
-from bidsapp.inputs.variables import as_number
+from bidsapp.clinical import cohorts, identifiers
+from bidsapp.clinical.cohorts import DIALECTS
+from bidsapp.clinical.dialects import Dialect, RosterNumber, Signature
+from bidsapp.clinical.identifiers import Roster, split_visit
+from bidsapp.clinical.records import Clinical
+from bidsapp.clinical.variables import as_number
 
 TOY = Dialect(
     "Toy",

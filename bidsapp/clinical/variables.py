@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from bidsapp.inputs.acquisition import DEVICE_FIELDS, MODEL_FIELDS, SPELLINGS
-from bidsapp.inputs.cells import one_form
-from bidsapp.inputs.diagnoses import standard_diagnosis
-from bidsapp.inputs.dialects import Dialect
-from bidsapp.inputs.sheets import Sheet
-from bidsapp.inputs.tables import column_key
+from bidsapp.clinical.acquisition import DEVICE_FIELDS, MODEL_FIELDS, SPELLINGS
+from bidsapp.clinical.cells import one_form
+from bidsapp.clinical.diagnoses import standard_diagnosis
+from bidsapp.clinical.dialects import Dialect
+from bidsapp.clinical.sheets import Sheet
+from bidsapp.clinical.tables import column_key
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bidsapp.clinical.records import Clinical
 from bidsapp.errors import InputError
-from bidsapp.inputs.clinical import Clinical
 
 
 def clinical_of(frame, **renamed):

@@ -5,9 +5,11 @@ from functools import lru_cache
 from importlib import resources
 from typing import NamedTuple
 
-from bidsapp.inputs.tables import column_key
+from bidsapp.clinical.tables import column_key
 
 HEAD_SIZE = "head_size"
+# The first cell of the tables of asegstats2table and aparcstats2table.
+CORNER = re.compile(r"measure:volume|([lr]h)\.(aparc[\w.]*)\.(thickness|area|volume|foldind|meancurv)", re.I)
 
 _PAIRED = (
     *("Lateral-Ventricle", "Inf-Lat-Vent", "Cerebellum-White-Matter", "Cerebellum-Cortex", "Thalamus", "Caudate"),
@@ -64,6 +66,11 @@ class Feature(NamedTuple):
 
     measure: str
     region: str
+
+
+def is_subject_column(column: str) -> bool:
+    """Whether a column is the first of asegstats2table or aparcstats2table, which names the subjects."""
+    return bool(CORNER.fullmatch(column))
 
 
 def is_head_size(column: str) -> bool:

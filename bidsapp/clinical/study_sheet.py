@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from bidsapp.clinical.cells import looks_numeric
+from bidsapp.clinical.freesurfer_names import is_subject_column
+from bidsapp.clinical.identifiers import session_key
+from bidsapp.clinical.moments import Moment
+from bidsapp.clinical.sheets import KEYS, Sheet, key_spellings
+from bidsapp.clinical.tables import NoHeader, Table, column_key, read_table, table_from_frame
+from bidsapp.clinical.variables import LABEL_COLUMNS, VARIABLES
 from bidsapp.errors import InputError, listing
-from bidsapp.inputs.cells import looks_numeric
-from bidsapp.inputs.freesurfer_tables import is_subject_column
-from bidsapp.inputs.identifiers import session_key
-from bidsapp.inputs.moments import Moment
-from bidsapp.inputs.sheets import KEYS, Sheet, key_spellings
-from bidsapp.inputs.tables import NoHeader, Table, column_key, read_table, table_from_frame
-from bidsapp.inputs.variables import LABEL_COLUMNS, VARIABLES
 
 # Too vague to join tables by, but better than counting rows.
 _OTHER_IDS = ("subid", "subj", "personid", "individualid", "recordid", "eid")

@@ -1,0 +1,1 @@
+"""A study's tables: whose each row is, of which visit, and what each column means."""
