@@ -32,6 +32,7 @@ _ENIGMA_STRUCTURES = {
     "amyg": "Amygdala",
     "accumb": "Accumbens-area",
 }
+_SPELT_OUT = {"Accumbens": "Accumbens-area", "inferior lateral ventricle": "Inf-Lat-Vent"}  # the second is SynthSeg's
 _ENIGMA_CORTEX = re.compile(r"([lr])([a-z]+)(thickavg|surfavg)")
 _ENIGMA_MEASURES = {"thickavg": "thickness", "surfavg": "area"}
 # What aparcstats2table calls each measure, and its block.
@@ -48,7 +49,7 @@ _DESTRIEUX_REGION = re.compile(r"(?i)([GS]|Lat_Fis|Pole)[\W_]")
 _ENIGMA_MISSPELLINGS = {"entorhil": "entorhinal", "supramargil": "supramarginal"}
 
 # These are spelt as `column_key` spells them.
-_HEAD_SIZES = ("etiv", "estimatedtotalintracranialvol", "icv", "intracranialvol")
+_HEAD_SIZES = ("etiv", "estimatedtotalintracranialvol", "icv", "intracranialvol", "totalintracranial")
 _TOTAL = re.compile(
     r".*(vol|nvox|volnotvent.*|surfaceholes|tiv)|ctx.*|([lr]h)?(meanthickness|whitesurfarea|unknown)(thickness|area)?"
     r"|[lr](thickness|surfarea)"
@@ -163,7 +164,7 @@ def _desikan_regions_by_key() -> dict[str, str]:
 @lru_cache(maxsize=1)
 def _structures_by_key() -> dict[str, str]:
     names = {column_key(name): name for name in _MIDLINE}
-    spellings = {name: name for name in _PAIRED} | _ENIGMA_STRUCTURES | {"Accumbens": "Accumbens-area"}
+    spellings = {name: name for name in _PAIRED} | _ENIGMA_STRUCTURES | _SPELT_OUT
     for spelling, structure in spellings.items():
         for side in ("Left", "Right"):
             for mark in (side, side[0], f"{side[0]}h"):
