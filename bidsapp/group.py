@@ -1,13 +1,19 @@
 """The group level: written features in; validated models, statistics and a report out."""
 
 import logging
+from itertools import chain, count
 from pathlib import Path
 
+import pandas as pd
+
+from bidsapp.clinical.dictionary import OpenQuestions
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.evidence import inexact_joins
 from bidsapp.comparison import Comparison, check_is_free, compare
 from bidsapp.derivatives.analysis_files import PEOPLE_FOLDER
 from bidsapp.derivatives.analysis_folder import AnalysisFolder
+from bidsapp.derivatives.dataset import check_output_folder
+from bidsapp.derivatives.files import table_text, write_text
 from bidsapp.evaluation import evaluate, log_cohort, plan_analysis
 from bidsapp.loading import load_dataset, load_model
 from bidsapp.options import ANALYSIS_KEYWORDS, COHORT_KEYWORDS, COLUMN_KEYWORDS
@@ -17,7 +23,26 @@ log = logging.getLogger(__name__)
 
 
 def run_group_level(settings: GroupSettings) -> Path | None:
-    """Returns the report's path; None after a dry run."""
+    """Run one analysis, and return its report's path, or None after a dry run."""
+    try:
+        return _analyse(settings)
+    except OpenQuestions as asked:
+        if settings.dry_run:
+            raise
+        raise OpenQuestions(asked.questions, asked.draft, str(_write_draft(asked.draft, settings.output_dir))) from None
+
+
+def _write_draft(draft: pd.DataFrame, output_dir: Path) -> Path:
+    """Write a draft dictionary under a name that no other has, since the user may have begun to fill that in."""
+    check_output_folder(output_dir, [])
+    text = table_text(draft)
+    paths = (output_dir / f"dictionary{number or ''}.tsv" for number in chain([0], count(2)))
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
+    write_text(path, text)
+    return path
+
+
+def _analyse(settings: GroupSettings) -> Path | None:
     cohort_options = {key: value for key, value in settings.options.items() if key in COHORT_KEYWORDS}
     analysis_options = {key: value for key, value in settings.options.items() if key in ANALYSIS_KEYWORDS}
     model = load_model(settings.apply_model) if settings.apply_model else None

@@ -43,10 +43,10 @@ def load_dataset(
     apply_model : path or FittedModel, optional
         Load the study for this model: with its denoising and its label column, if the study has them.
     **options
-        `include`, `exclude`, `label_column`, `clinical`, `columns`, `block`, `participant_label`, `session_label`,
-        `sessions`, `visit_window`, `task`, `space` and `denoise`, as the options of the command. `block` may be a dict,
-        as in `Dataset.from_frame`. With a recipe, `match_on`, `baseline`, `adjust`, `predict`, `time_to`, `follow_up`
-        and `train_on` name further columns to look up; `evaluate` must be given them too.
+        `include`, `exclude`, `label_column`, `clinical`, `columns`, `dictionary`, `block`, `participant_label`,
+        `session_label`, `sessions`, `visit_window`, `task`, `space` and `denoise`, as the options of the command.
+        `block` may be a dict, as in `Dataset.from_frame`. With a recipe, `match_on`, `baseline`, `adjust`, `predict`,
+        `time_to`, `follow_up` and `train_on` name further columns to look up; `evaluate` must be given them too.
 
     Returns
     -------
@@ -79,6 +79,7 @@ def load_dataset(
         named = [*loaded.columns, *loaded.question_columns]
         denoise = loaded.paper_denoising
         labels = None
+        declared = []
     else:
         model = apply_model if isinstance(apply_model, FittedModel) else load_model(apply_model)
         plan = CohortPlan(**overrides.get("cohort", {}))
@@ -86,11 +87,21 @@ def load_dataset(
         named = [*model.card.covariates, *model.card.asked.columns, *overrides.get("match_on", [])]
         denoise = model.layout.settings.get("denoising_name")
         labels = model.card.label_column
+        declared = model.card.declarations
     columns = named if recipe else None
     if features_dir is None:
-        return read_table_study(bids_dir, plan, tables=tables, columns=columns, preferred_labels=labels)
+        return read_table_study(
+            bids_dir, plan, tables=tables, columns=columns, preferred_labels=labels, models_columns=declared
+        )
     return read_dataset(
-        bids_dir, features_dir, plan, tables=tables, columns=columns, preferred_denoise=denoise, preferred_labels=labels
+        bids_dir,
+        features_dir,
+        plan,
+        tables=tables,
+        columns=columns,
+        preferred_denoise=denoise,
+        preferred_labels=labels,
+        models_columns=declared,
     )
 
 

@@ -87,6 +87,7 @@ def validate_externally(
     products.add_rows("predictions", [scoring.table])
     products.add_rows("cohort", [cohort_table(dataset, dataset.descriptors, scoring.matrix)])
     products.add_rows("exclusions", [dataset.exclusions])
+    products.add_rows("columns", [dataset.column_table])
     summary.notes += add_explanation(products, explanation)
 
     unseen_rows = np.flatnonzero(counts_in_metrics(scoring.table))

@@ -115,6 +115,7 @@ def fit_final_model(
         keeps_incomplete=layout.keeps_incomplete,
         holds_individuals=fitted.holds_individuals,
         far=fitted.far,
+        columns=summary.models_columns,
         conformal=_conformal(task, validation),
         controls=fitted.controls,
         training_ids=sorted({id_digest(visit.participant_id) for visit in members.visits}),

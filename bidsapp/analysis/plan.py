@@ -172,6 +172,7 @@ def _fingerprint(analysis: Analysis) -> str:
         analysis.summary.model_dump_json(exclude={"name"}),
         analysis.cohort.to_csv(),
         analysis.dataset.exclusions.to_csv(),
+        analysis.dataset.column_table.to_csv(),
         *(record.model_dump_json() for visit in analysis.dataset.visits for record in visit.records),
     ]
     for text in texts:

@@ -43,6 +43,7 @@ TABLES = {
     "flags": ("Reasons to doubt or withhold a visit's answer.", "none"),
     "visits": ("An applied model's answer at every visit, with the years since the person's first.", "arbitrary"),
     "exclusions": ("Who was left out, and why.", "none"),
+    "columns": ("What each column of the tables was taken for, and why. Corrected, it serves as --dictionary.", "none"),
     "cohort": ("The analysed visits, with their covariates and the source of each label.", "as the sources"),
     "demographics": ("Covariates by class, with a test of their difference.", "as the sources"),
     "findings": ("What the checks of the cohort found, and what to do about it.", "none"),

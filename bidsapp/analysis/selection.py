@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from bidsapp.blocks import BlockSpec
 from bidsapp.cohort.availability import require_blocks, without_empty_blocks
@@ -10,6 +11,7 @@ from bidsapp.cohort.change import as_changes, people_with_change
 from bidsapp.cohort.clinical_blocks import table_block_name
 from bidsapp.cohort.dataset import CRITERIA, IMPOSSIBLE, LACKS_BLOCK, NO_CHANGE, OTHER_LABEL, Dataset
 from bidsapp.cohort.images import with_images_on_one_scale, without_unmatched_images
+from bidsapp.cohort.questions import require_answers
 from bidsapp.cohort.trainers import with_trainers
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError, listing
@@ -17,6 +19,8 @@ from bidsapp.findings import IncompletePeople, ScoresAmongFeatures, SkippedBlock
 from bidsapp.recipes.schema import Recipe
 from bidsapp.targets import Number, Target, TimeToEvent
 from bidsapp.targets.choosing import choose_targets
+from bidsapp.targets.conversion import foretells_conversion, questions_on_conversion
+from bidsapp.targets.giveaways import foretelling_columns, without_giveaways, without_separators
 from bidsapp.wording import in_words
 
 
@@ -31,7 +35,7 @@ def select_cohort(dataset: Dataset, recipe: Recipe, *, strict: bool) -> tuple[Da
             f"but the model {recipe.primary.name} takes all features at once."
         )
     dataset, targets = _with_targets(dataset, recipe, strict=strict)
-    concerned = _concerned_only(dataset, targets)
+    concerned = without_separators(_concerned_only(dataset, targets), recipe.blocks, targets)
     if recipe.change:
         concerned = targets[0].for_change(concerned)
     dataset = _with_features(concerned, recipe, targets[0], keeps_incomplete=recipe.keeps_incomplete)
@@ -48,12 +52,21 @@ def select_cohort(dataset: Dataset, recipe: Recipe, *, strict: bool) -> tuple[Da
 
 
 def _with_targets(dataset: Dataset, recipe: Recipe, *, strict: bool) -> tuple[Dataset, list[Target]]:
+    ask = partial(require_answers, dataset, recipe.blocks, [*recipe.columns, *recipe.question_columns])
     if recipe.predict:
+        ask()
         dataset, number = Number.asked_of(dataset, recipe.predict, recipe.blocks, has_gap=bool(recipe.train_on))
         return dataset, [number]
     if recipe.time_to:
         time = TimeToEvent(recipe.time_to, recipe.follow_up, recipe.horizon_years)
+        ask(time.questions(dataset), foretells=True)
         return time.asked_of(dataset, recipe.blocks), [time]
+    foretells = foretells_conversion(dataset, recipe.contrasts)
+    ask(questions_on_conversion(dataset) if foretells else (), foretells=foretells)
+    if foretells:
+        dataset = without_giveaways(
+            dataset, recipe.blocks, [], foretelling_columns(dataset, recipe.blocks).__contains__
+        )
     dataset, targets = choose_targets(dataset, recipe.contrasts, recipe.horizon_years, strict=strict)
     if recipe.horizon and not any(visit.conversion_note for visit in dataset.visits):
         raise InputError(

@@ -16,6 +16,7 @@ from bidsapp.cohort.dataset import STAGES, Dataset
 from bidsapp.cohort.evidence import VisitMatching
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.pooling import source_kinds
+from bidsapp.cohort.questions import columns_for_model
 from bidsapp.cohort.sheet_columns import ColumnUse
 from bidsapp.derivatives import FORMAT_VERSION
 from bidsapp.findings import AnyFinding
@@ -89,6 +90,13 @@ class MatchingSummary(BaseModel):
     covariates: list[str] = []  # the confounders' names
 
 
+class BestColumn(BaseModel):
+    """The column that does best alone, and its plain main metric. It was chosen on all people, so that flatters it."""
+
+    name: str
+    value: float
+
+
 class ContrastSummary(BaseModel):
     """One question. `steps` describe its primary model as it was built, and `corrections` every model's blocks."""
 
@@ -106,6 +114,7 @@ class ContrastSummary(BaseModel):
     points: list[OperatingPoint] = []  # with the saved model's thresholds
     refits_for_points: bool = False  # in inner folds, for want of leave-one-out scores
     compares_gaps: bool = False
+    best_column: BestColumn | None = None
     n_others: int = 0  # people who were scored but did not train
     folds: int = 1
     steps: list[StepDescription] = []
@@ -166,6 +175,8 @@ class Summary(BaseModel):
     explanation: ExplanationSummary | None = None
     visit_matching: VisitMatching | None = None
     columns: list[ColumnUse] = []  # of a spreadsheet
+    knows_age: bool = True
+    models_columns: list[dict[str, str]] = []  # the rows of the dictionary that a saved model keeps
     change: ChangeSummary | None = None
     keeps_incomplete: bool = False
     has_incomplete_people: bool = False
@@ -232,6 +243,8 @@ def summarise(name: str, dataset: Dataset, matrix: FeatureMatrix, contrasts: lis
         notes=list(dataset.notes),
         visit_matching=VisitMatching.of(dataset.visits, dataset.plan.visit_window),
         columns=dataset.column_uses,
+        knows_age="age" in dataset.descriptors,
+        models_columns=columns_for_model(dataset),
         change=ChangeSummary.of(dataset),
         keeps_incomplete=layout.keeps_incomplete,
         has_incomplete_people=any(matrix.is_absent(block)[rows].any() for block in layout.features),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.analysis import checks
+from bidsapp.analysis.best_column import best_column
 from bidsapp.analysis.cohort_tables import demographics_table
 from bidsapp.analysis.crossvalidation import cross_validate
 from bidsapp.analysis.error_tables import error_tables
@@ -30,6 +31,7 @@ def validate(analysis: Analysis, resources: Resources) -> tuple[Summary, Product
     products = Products()
     products.add_rows("cohort", [analysis.cohort])
     products.add_rows("exclusions", [analysis.dataset.exclusions])
+    products.add_rows("columns", [analysis.dataset.column_table])
     models = {}
     for task, contrast in zip(analysis.tasks, summary.contrasts, strict=True):
         validation = cross_validate(task, matrix, resources)
@@ -51,6 +53,7 @@ def validate(analysis: Analysis, resources: Resources) -> tuple[Summary, Product
         summary.findings += checks.confounding(task.members, tables["demographics"][0], task.recipe)
         summary.findings += checks.uneven_exclusions(analysis.dataset, task.members)
         summary.notes = list(dict.fromkeys([*summary.notes, *notes]))
+        contrast.best_column = best_column(task, analysis.dataset, matrix)
         contrast.fit_events = validation.event_counts()
         contrast.prevalence = task.recipe.prevalence if any(map(len, tables.get("prevalence", []))) else None
         contrast.metrics = tables["metrics"][0]["metric"].tolist()

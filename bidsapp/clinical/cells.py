@@ -12,13 +12,20 @@ import pandas as pd
 from dateutil import parser
 
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", ".", "-"})
+USUAL_GAPS = frozenset({*MISSING, *map(str.upper, MISSING), " ", pd.NA})
 
 # Assays report values beyond their range as ">1700", and BIDS caps ages as "89+". The bound is kept.
 _BOUND = re.compile(r"^[<>≤≥]=?\s*|(?<=\d)\+$")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _MAY_GROUP_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+# These marks can only group thousands: there are two of them, or the other mark follows.
+_GROUPS_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?=[.,])(\1\d{3})*((?!\1)[.,]\d+)?")
 _FULL_WIDTH = re.compile("[\uff0e\uff10-\uff19\uff21-\uff3a\uff41-\uff5a]")  # the point, digits and Latin letters
 _YEAR_FIRST = re.compile(r"\d{4}")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_DATE = re.compile(
+    r"\d{1,2}([./-])\d{1,2}\1\d{2}|\d{4}([./-])\d{1,2}\2\d{1,2}(?!\d)|\d{1,2}[ -]?[A-Za-z]{3}[ -]?\d{2}(\d\d)?\b"
+)
 
 
 class BadCell(ValueError):
@@ -38,7 +45,10 @@ def one_form(text: str) -> str:
 
 
 def cell_text(value: object) -> str | None:
-    """A data frame's value as the text that reads back as exactly that value; None if it is missing."""
+    """Return a cell as the text that reads back as exactly its value, or None if it is missing."""
+    if isinstance(value, str):
+        text = one_form(value.strip())
+        return None if text.casefold() in MISSING else text
     if pd.isna(value) is True:
         return None
     if isinstance(value, Integral | np.bool_):
@@ -47,8 +57,15 @@ def cell_text(value: object) -> str | None:
         text = repr(float(value)).removesuffix(".0")
         # 1.2340 cannot be mistaken for 1234, as 1.234 can.
         return f"{text}0" if _MAY_GROUP_THOUSANDS.fullmatch(text) else text
-    text = value.isoformat() if isinstance(value, date) else one_form(str(value).strip())
-    return None if text.casefold() in MISSING else text
+    return value.isoformat() if isinstance(value, date) else cell_text(str(value))
+
+
+def plain_code(text: str) -> str:
+    """Return a code in one spelling, so that 1, 1.0 and 1,0 agree."""
+    text = one_form(text)
+    if re.fullmatch(r"-?\d+[.,]\d+", text):
+        return text.replace(",", ".").rstrip("0").removesuffix(".")
+    return text
 
 
 def is_bound(text: str) -> bool:
@@ -86,6 +103,9 @@ def numbers(column: pd.Series, table_has_decimal_commas: Callable[[], bool]) -> 
         for line, text in column.items()
         if isinstance(text, str) and text not in ("none", "None")
     }
+    grouping = {match[1] for match in map(_GROUPS_THOUSANDS.fullmatch, texts.values()) if match}
+    if len(grouping) == 1:
+        texts = {line: _without_grouping(text, *grouping) for line, text in texts.items()}
     proven = {mark for mark in ".," if any(_proves_decimal_mark(text, mark) for text in texts.values())}
     for line, text in texts.items():
         if not _NUMBER.fullmatch(text):
@@ -107,6 +127,9 @@ def numbers(column: pd.Series, table_has_decimal_commas: Callable[[], bool]) -> 
 def number(text: str, has_decimal_commas: bool) -> float | None:
     """One cell as a number, in a table that has decimal commas or not. None for text, and for what is ambiguous."""
     text = _BOUND.sub("", text).replace("\N{MINUS SIGN}", "-")
+    grouped = _GROUPS_THOUSANDS.fullmatch(text)
+    if grouped:
+        text = _without_grouping(text, grouped[1])
     if not _NUMBER.fullmatch(text):
         return None
     if _MAY_GROUP_THOUSANDS.fullmatch(text) and (text[-4] == ",") != has_decimal_commas:
@@ -130,6 +153,17 @@ def dates(column: pd.Series) -> pd.Series:
     return column.map(days).astype(float)
 
 
+def looks_like_date(text: str) -> bool:
+    """Tell whether the text begins with a day, a month and a year, in any usual order."""
+    return bool(_DATE.match(text))
+
+
+def _without_grouping(text: str, mark: str) -> str:
+    if not (_GROUPS_THOUSANDS.fullmatch(text) or (_MAY_GROUP_THOUSANDS.fullmatch(text) and mark in text)):
+        return text
+    return str(cell_text(float(text.replace(mark, "").replace(",", "."))))
+
+
 def _proves_decimal_mark(text: str, mark: str) -> bool:
     return mark in text and bool(_NUMBER.fullmatch(text)) and not _MAY_GROUP_THOUSANDS.fullmatch(text)
 
@@ -137,6 +171,8 @@ def _proves_decimal_mark(text: str, mark: str) -> bool:
 def _readings(line: int, text: str) -> dict[bool, datetime]:
     """The date under each order (day first or not) that the text allows."""
     try:
+        if _ISO_DATE.fullmatch(text):
+            return dict.fromkeys((True, False), datetime.fromisoformat(text))
         # A part that the text leaves out shows as a difference between the two defaults.
         first, second = (parser.parse(text, default=datetime(2000 + i, 1 + 2 * i, 1 + i)) for i in (0, 1))
         if first != second or (text.isdigit() and len(text) != 8):

@@ -31,7 +31,7 @@ class Cell:
     @property
     def text(self) -> str:
         """The cell as it is written."""
-        return str(self.sheet.table.frame.at[self.line, self.column])
+        return self.sheet.texts(self.column)[self.line]
 
     @property
     def is_of_a_visit(self) -> bool:

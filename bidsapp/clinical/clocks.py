@@ -40,7 +40,7 @@ def clock_column(table: Table, people: Iterable[list[int]], renamed: Mapping[str
     for names in (_NAMES, _VAGUE_NAMES):
         for unit in DAYS_PER_UNIT:
             for name in filter(None, map(table.find, names[unit])):
-                cells = table.frame[name]
+                cells = table.text(name)
                 is_running = any(cells[lines].nunique() > 1 for lines in repeated)
                 if is_running and (names is _NAMES or _counts_from_zero(table, name)):
                     return ClockColumn(name, unit)
@@ -48,4 +48,4 @@ def clock_column(table: Table, people: Iterable[list[int]], renamed: Mapping[str
 
 
 def _counts_from_zero(table: Table, name: str) -> bool:
-    return all(map(looks_numeric, table.frame[name].dropna())) and bool((table.numbers(name) == 0).any())
+    return all(map(looks_numeric, table.texts(name).values())) and bool((table.numbers(name) == 0).any())

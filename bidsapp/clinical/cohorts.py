@@ -1,19 +1,34 @@
-"""The dialects of the cohorts that we know. A new cohort is one entry in `DIALECTS`."""
+"""The dialects of the cohorts and programs that we know. A new one is an entry in `DIALECTS` or `PROGRAMS`."""
 
 from collections.abc import Collection
 
 from bidsapp.clinical import nacc_codes
 from bidsapp.clinical.dialects import Dialect, RosterNumber, Signature
+from bidsapp.clinical.dictionary import Role, Statement
 from bidsapp.clinical.tables import Table
+
+
+def _holds(variable: str) -> Statement:
+    return Statement("", variable=variable)
+
+
+def _in(units: str) -> Statement:
+    return Statement("", Role.MEASUREMENT, units=units)
+
+
+_ID, _TIME, _QUALITY, _BACKGROUND = (
+    Statement("", role) for role in (Role.ID, Role.TIME, Role.QUALITY, Role.BACKGROUND)
+)
 
 # For tables of no known cohort. Its names and visit codes are understood in every cohort's tables too.
 PLAIN = Dialect(
     "plain",
     names_with_visit=(
-        r"(?i)(.+?)_ses-([A-Za-z0-9+]+)(?:_.+)?",
+        r"(?i)(.+?)_ses-([A-Za-z0-9+]+)(?:_.+|\.long\..+)?",
+        r"(?=.+\.long\.(.+))(.+?)\.long\..+",  # FreeSurfer's time point, and then its base, which is the person
         r"(sub-[A-Za-z0-9+]+)()(?:_[a-z]+-[A-Za-z0-9]+)*(?:_T1w)?",
     ),
-    visit_codes={"bl": "m0", "baseline": "m0", "screening": "sc"},
+    visit_codes={"bl": "m0", "baseline": "m0", "screening": "sc", r"months?(\d+)": r"m\1", r"(\d+)months?": r"m\1"},
 )
 
 _CN_MCI_AD = {"1": "CN", "2": "MCI", "3": "AD"}
@@ -40,7 +55,7 @@ ADNI = Dialect(
     visit_codes={"scmri|v1|v2|4sc": "sc", "v3|4bl": "m0"},
     entry_visits=("sc",),
     later_visits=(r"v\d+", r"init|y\d+", "4init", r"4m\d+"),
-    missing_codes={"*": (-1, -4)},
+    missing_codes={"*": (-1, -4, -5), "diagnosis": (10,)},  # 10 is a visit at which no diagnosis was made
     label_columns=("diagnosis", "dxchange", "dxcurren"),  # in ADNI3 and 4, in ADNI GO and 2, and in ADNI1
     label_codes={
         "diagnosis": _CN_MCI_AD,
@@ -50,8 +65,20 @@ ADNI = Dialect(
     label_change=" to ",  # early ADNIMERGE files have "MCI to Dementia"
     sex_codes=_MALE_FIRST,
     entry_columns=("AGE",),
-    time_columns=("m",),
-    volume_columns=("ventricles", "hippocampus", "wholebrain", "entorhinal", "fusiform", "midtemp"),
+    columns={
+        "m": _TIME,
+        "ventricles|hippocampus|wholebrain|entorhinal|fusiform|midtemp": _in("mm3"),
+        "ptdob|ptdobyy": _holds("birth_date"),
+        "ptdobmm": _TIME,
+        "loni[su]id": _ID,
+        "fsver": _holds("freesurfer_version"),
+        r"version|imagetype|basetp\d": _BACKGROUND,
+        # UCSF's FreeSurfer tables. TADPOLE adds the table's name to each column's.
+        "st10cv(ucsffs.*)?": _holds("head_size"),
+        r"st\d+(sv|cv|hs)(ucsffs.*)?": _in("mm3"),
+        r"st\d+sa(ucsffs.*)?": _in("mm2"),
+        r"st\d+t[as](ucsffs.*)?": _in("mm"),
+    },
 )
 
 # Its tables have ADNI's column names, for other people.
@@ -73,7 +100,8 @@ OASIS = Dialect(
     id_columns=_OASIS_ID_COLUMNS,
     id_pattern=r"oas(?:is)?([1-4])_?(\d{4})",
     names_with_visit=(r"(?i)(OAS\d{5})_\w+_(d-?\d+)", r"(?i)(OAS\d_\d{4})_(MR\d)"),
-    scan_columns=("mriid", "mrid", "label"),
+    scan_columns=("mriid", "mrid", "label", "mrsession", "fsfsdataid"),
+    columns={"mrsession|fsfsdataid": _ID, "version": _holds("freesurfer_version"), "includedt1s": _BACKGROUND},
     key_columns={"day": ("mrdelay",)},
     visit_codes={r"mr(\d)": r"\1"},
     label_texts={
@@ -103,7 +131,16 @@ NACC = Dialect(
     id_pattern=r"nacc_?(\d{6})",
     # NACCVNUM is not taken for the session: it counts clinical visits, and most of those have no scan.
     key_columns={"day": ("naccfdys",)},
-    date_parts=("visityr", "visitmo", "visitday"),
+    date_parts=(("mriyr", "mrimo", "mridy"), ("visityr", "visitmo", "visitday")),
+    columns={
+        "naccsex|birthsex": _holds("sex"),
+        "birthyr": _holds("birth_date"),
+        "naccicv": _holds("head_size"),
+        "birthmo|nacc(vnum|avst|nvst|days|mnum|mrdy|nmri)|visit(yr|mo|day)": _TIME,
+        "nacc(mria|mrfi|mrsa|mvol|dico|nift)|mri(t1|t2|dti|dwi|flair|other|field|manu|modl)|formver": _BACKGROUND,
+        nacc_codes.VOLUMES: _in("mL"),
+        nacc_codes.THICKNESSES: _in("mm"),
+    },
     missing_codes=nacc_codes.MISSING_CODES,
     # 8 occurs in recent downloads, and stays a label of its own.
     label_codes={"naccudsd": {"1": "CN", "2": "Impaired, not MCI", "3": "MCI", "4": "Dementia", "8": "8"}},
@@ -138,6 +175,47 @@ ENIGMA = Dialect("ENIGMA", signatures=(Signature(columns=(("subjid",), ("dx",)))
 DIALECTS = {
     dialect.name: dialect for dialect in (CLINICA_OASIS3, AIBL, ADNI, OASIS, NACC, MIRIAD, CLINICA_ADNI, ENIGMA)
 }
+
+# What a program wrote can be of any cohort, so these hold beside the cohort's dialect.
+_REDCAP_FIELDS = ("eventname", "repeatinstrument", "repeatinstance", "dataaccessgroup", "surveyidentifier")
+_REDCAP_CODES = "NI INV UNK NASK ASKU NAV MSK NAVU NP QS QI TRC UNC DER PINF NINF"
+REDCAP = Dialect(
+    "REDCap",
+    signatures=(
+        Signature(columns=(tuple(f"redcap{field}" for field in _REDCAP_FIELDS),)),
+        Signature(columns=(("recordid", "studyid"), _REDCAP_FIELDS)),  # an export with labels
+    ),
+    key_columns={"session_id": ("redcapeventname", "eventname", "redcaprepeatinstance", "repeatinstance")},
+    missing_codes={"*": tuple(_REDCAP_CODES.split())},
+    columns={
+        "(redcap)?dataaccessgroup": _holds("site"),
+        "(redcap)?(eventname|repeatinstrument|repeatinstance)": _TIME,
+        "(redcap)?surveyidentifier": _ID,
+    },
+)
+SYNTHSEG = Dialect(
+    "SynthSeg",
+    signatures=(Signature(columns=(("totalintracranial",),)),),
+    columns={"totalintracranial": _holds("head_size"), "ctx[lr]h[a-z]+": _in("mm3")},
+)
+_VOLBRAIN_HEAD_SIZES = ("intracranialcavityicvolumecm3", "tissueiccm3")
+VOLBRAIN = Dialect(
+    "volBrain",
+    signatures=(Signature(columns=(_VOLBRAIN_HEAD_SIZES,)),),
+    columns={
+        "|".join(_VOLBRAIN_HEAD_SIZES): _holds("head_size"),
+        "scalefactor|imageorientation": _BACKGROUND,
+        "m?snr|qc|qualitycontrol": _QUALITY,
+        ".+cm3": _in("cm3"),
+        ".+(volume|total|right|left|as+ym+etry)": _in("%"),
+    },
+)
+PROGRAMS = (REDCAP, SYNTHSEG, VOLBRAIN)
+
+
+def programs_of(table: Table) -> list[Dialect]:
+    """Return the dialects of the programs that wrote a table."""
+    return [program for program in PROGRAMS if any(signature.fits(table, ()) for signature in program.signatures)]
 
 
 def dialect_of(table: Table, people: Collection[str] = (), *, must_be_sure: bool = False) -> Dialect:

@@ -7,7 +7,8 @@ from bidsapp.clinical.tables import column_key
 MCI_KINDS = ("EMCI", "LMCI", "MCIc", "MCIs")
 # From most to least impaired, which is the order of a report's contrasts.
 _SYNONYMS = {
-    "AD": "dementia demented dat addementia alzheimer alzheimers alzheimersdisease alzheimerdisease probablead",
+    "AD": "dementia demented dat addementia alzheimer alzheimers alzheimersdisease alzheimerdisease probablead "
+    "alzheimersdementia alzheimerdementia alzheimersdiseasedementia dementiaduetoad",
     "MCIc": "cmci pmci progressivemci convertingmci",
     "LMCI": "latemci",
     "MCI": "mildcognitiveimpairment",
@@ -25,6 +26,14 @@ def standard_diagnosis(label: str) -> str | None:
     if re.search(r"[+?-]$", label):  # "MCI+" and "MCI-" are not just MCI
         return None
     return _STANDARD.get(column_key(label))
+
+
+def is_dementia(label: str) -> bool:
+    """Tell whether a label states a dementia of any cause, without doubt or denial."""
+    is_hedged = re.search(
+        r"(?i)\b(no|not|non|without|free|pre|possible|questionable|uncertain|suspected|risk)|\?", label
+    )
+    return standard_diagnosis(label) == "AD" or bool(re.search(r"(?i)\bdementia\b", label) and not is_hedged)
 
 
 def same_diagnosis(first: str, second: str) -> bool:

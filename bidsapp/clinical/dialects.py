@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
+from bidsapp.clinical.dictionary import Statement
 from bidsapp.clinical.tables import Table, column_key
 
 
@@ -94,8 +95,8 @@ class Dialect:
         Columns that each give a name of the row's visit. A scan may have any of them.
     key_columns : mapping of str to tuple of str
         Further names of the columns with the "date", and with the "day" since entry into the study.
-    date_parts : tuple of str
-        The columns with a visit's year, month and day.
+    date_parts : tuple of tuple of str
+        The columns with a visit's year, month and day. The first three that a table has count.
     visit_codes : mapping of str to str
         Regular expressions for codes, in lower case and without underscores or leading zeros, and the visit that each
         means: "m12" is month 12, "d30" is day 30, and "sc" is screening. The visit may refer to a group, as ``\\1``.
@@ -105,8 +106,8 @@ class Dialect:
         Visits that count as month 0, so that they and the baseline can stand in for each other.
     later_visits : tuple of str
         Regular expressions for the visits of later phases, in the order of time.
-    missing_codes : mapping of str to tuple of float
-        Globs for columns, and the numbers that mean "missing" in them.
+    missing_codes : mapping of str to tuple of float or str
+        Globs for columns, and the numbers or words that mean "missing" in them.
     label_columns : tuple of str
         Columns over which one diagnosis is spread. The first names them all.
     label_codes : mapping of str to mapping of str to str
@@ -122,10 +123,8 @@ class Dialect:
     entry_columns : tuple of str
         Columns, spelt exactly, that repeat the value at entry on every visit's row. In another letter case they
         count as such only if the table shows that they do.
-    time_columns : tuple of str
-        Columns that tell a visit's time, though their names do not show it.
-    volume_columns : tuple of str
-        Columns with volumes of the brain, under names that are the cohort's own.
+    columns : mapping of str to Statement
+        Regular expressions for the cohort's own names of columns, and what each column is. The first that fits wins.
     untrusted_columns : tuple of str
         Regular expressions. A column whose name contains one is never read.
     untrusted_alleles : tuple of str
@@ -143,12 +142,12 @@ class Dialect:
     scan_columns: tuple[str, ...] = ()
     visit_columns: tuple[str, ...] = ()
     key_columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    date_parts: tuple[str, ...] = ()
+    date_parts: tuple[tuple[str, str, str], ...] = ()
     visit_codes: Mapping[str, str] = field(default_factory=dict)
     has_rescans: bool = False
     entry_visits: tuple[str, ...] = ()
     later_visits: tuple[str, ...] = ()
-    missing_codes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    missing_codes: Mapping[str, tuple[float | str, ...]] = field(default_factory=dict)
     label_columns: tuple[str, ...] = ()
     label_codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     label_texts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
@@ -156,16 +155,22 @@ class Dialect:
     label_change: str | None = None
     sex_codes: Mapping[str, str] = field(default_factory=dict)
     entry_columns: tuple[str, ...] = ()
-    time_columns: tuple[str, ...] = ()
-    volume_columns: tuple[str, ...] = ()
+    columns: Mapping[str, Statement] = field(default_factory=dict)
     untrusted_columns: tuple[str, ...] = ()
     untrusted_alleles: tuple[str, ...] = ()
     warning: str | None = None
 
-    def missing_codes_in(self, column: str) -> list[float]:
-        """The numbers that mean "missing" in this column."""
+    def missing_codes_in(self, column: str) -> list[str]:
+        """Return the codes that mean "missing" in this column."""
         key = column_key(column)
-        return [code for glob, codes in self.missing_codes.items() if fnmatchcase(key, glob) for code in codes]
+        return [str(code) for glob, codes in self.missing_codes.items() if fnmatchcase(key, glob) for code in codes]
+
+    def statement_on(self, column: str) -> Statement | None:
+        """Return what the cohort means by a column of this name."""
+        for pattern, statement in self.columns.items():
+            if re.fullmatch(pattern, column_key(column)):
+                return replace(statement, source=f"{self.name}'s names")
+        return None
 
     def trusts(self, column: str) -> bool:
         """Whether this column's values may be used."""

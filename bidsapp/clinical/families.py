@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from bidsapp.clinical.acquisition import is_unknown
+from bidsapp.clinical.cells import plain_code
 from bidsapp.clinical.clinical_cells import Cell
 from bidsapp.clinical.records import Clinical
 from bidsapp.clinical.tables import column_key
-from bidsapp.clinical.variables import plain_code
 from bidsapp.errors import InputError
 
 _YES_OR_NO = {"0", "1", "y", "n", "yes", "no", "true", "false", "pos", "neg", "positive", "negative"}

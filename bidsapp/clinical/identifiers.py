@@ -13,6 +13,9 @@ _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d[.,]\d+e\+\d+", re.IGNORECASE)
 # A BIDS label cannot hold these. They stay between two numbers, and as the sign in d-30.
 _MARKS_IN_A_VISIT = re.compile(r"(?<=[a-z])[ _]+|(?<=[a-z])(?<!^d)-|[ _-]+(?=[a-z])")
 
+_REDCAP_ARM = re.compile(r"(?<=.)arm\d+")
+_OTHER_FIRST_VISITS = "pre|initial|entry|enrol+ment|inclusion|first|index|base"
+
 PersonKey = tuple[Dialect, str]  # the cohort, and what all spellings of one ID share
 
 
@@ -93,6 +96,7 @@ def session_key(text: str, dialect: Dialect = PLAIN) -> str:
     """One spelling per visit: bl, M00 and ses-M000 agree, as do 1 and ses-01. A dialect adds its own codes."""
     code = _MARKS_IN_A_VISIT.sub("", re.sub(r"^ses-|[.,]0+$", "", text.casefold()))
     code = re.sub(r"(?<!\d)0+(?=\d)", "", code)
+    code = _REDCAP_ARM.sub("", code)
     for pattern, visit in (*dialect.visit_codes.items(), *PLAIN.visit_codes.items()):
         match = re.fullmatch(pattern, code)
         if match:
@@ -103,9 +107,17 @@ def session_key(text: str, dialect: Dialect = PLAIN) -> str:
 def session_order(text: str | None, dialect: Dialect = PLAIN) -> tuple[int, list[tuple[int, str]]]:
     """A sort key for visits without dates: screening, baseline, the rest by number, and a cohort's later phases."""
     key = session_key(text or "", dialect)
-    stages = ("|sc", "m0", None, *dialect.later_visits)
+    stages = ("|sc", "m0", _OTHER_FIRST_VISITS, None, *dialect.later_visits)
     fitting = (rank for rank, pattern in enumerate(stages) if pattern and re.fullmatch(pattern, key))
     return next(fitting, stages.index(None)), natural_order(key) + natural_order(session_key(text or ""))
+
+
+def names_tell_order(sessions: Collection[str], dialect: Dialect = PLAIN) -> bool:
+    """Tell whether the names say which visit came first: one is called so, or they count, as V1 and V2 or A and B do."""
+    keys = [session_key(session, dialect) for session in sessions]
+    known = "|".join(("sc", "m0", _OTHER_FIRST_VISITS, *dialect.later_visits))
+    stems = {re.sub(r"\d+(?:p\d+)?|^[a-z]$", "#", key) for key in keys}
+    return len(stems) == 1 or any(re.fullmatch(known, key) for key in keys)
 
 
 def _only(text: str, matches: list[str]) -> str:

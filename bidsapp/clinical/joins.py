@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from bidsapp.clinical.clinical_cells import Cell
+from bidsapp.clinical.files import read_table
 from bidsapp.clinical.identifiers import bare_id
 from bidsapp.clinical.moments import Moment
 from bidsapp.clinical.sheets import Sheet
 from bidsapp.clinical.study_tables import StudyTables
-from bidsapp.clinical.tables import read_table
 from bidsapp.errors import InputError
 
 Rule = Literal["person", "same session", "visit code", "nearest visit", "undated scan"]
@@ -217,5 +217,5 @@ def _of_undated_scan(cells: list[Cell], person: str) -> list[Cell]:
     raise UndatedScan(
         f"{cells[0].sheet.path} gives sub-{person} several values of {cells[0].column}, and their scan "
         "has no session or date to choose by. Name the scans' visit, as in --session-label bl, or add their "
-        "dates to participants.tsv as acq_time."
+        "dates as acq_time to participants.tsv, or to the table of the features."
     )

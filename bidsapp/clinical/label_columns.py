@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from bidsapp.clinical.dictionary import Role
 from bidsapp.clinical.sheets import Sheet
 from bidsapp.clinical.study_tables import StudyTables
 from bidsapp.clinical.tables import column_key
@@ -17,9 +18,11 @@ def label_variable(tables: StudyTables, column: str | None) -> Variable | None:
     """The named column, or the one usual diagnosis column that there is."""
     if column:
         tables.require(column)
-    column = column or _usual_column(tables)
+    column = column or _declared_column(tables) or _usual_column(tables)
     if column is None:
         return None
+    for sheet in tables.holding(column):
+        sheet.blank_words(str(sheet.table.find(column)))
     if column_key(column) in map(column_key, ENTRY_LABEL_COLUMNS):
         return Variable(column, as_label, (), entry_columns=(column,), is_constant=True)
     further = _spread_over(tables, column)
@@ -40,9 +43,23 @@ def _spread_over(tables: StudyTables, column: str) -> list[str]:
     return list(dict.fromkeys(name for group in groups if group[:1] == (column_key(column),) for name in group[1:]))
 
 
+def _declared_column(tables: StudyTables) -> str | None:
+    """Several columns may be declared to hold the label, if a cohort spreads it over them."""
+    declared = {
+        column_key(name): name
+        for sheet in tables.sheets
+        for name, said in sheet.declared.items()
+        if said.role is Role.LABEL
+    }
+    groups = [group for sheet in tables.sheets if declared.keys() <= set(group := sheet.dialect.label_columns)]
+    if len(declared) > 1 and not groups:
+        raise AmbiguousLabels(f"The dictionary gives {listing(declared.values())} the role label. Give it to one.")
+    return next(iter(declared.values()), None) if len(declared) < 2 else groups[0][0]
+
+
 def _usual_column(tables: StudyTables) -> str | None:
     for names in (LABEL_COLUMNS, OTHER_LABEL_COLUMNS, ENTRY_LABEL_COLUMNS):
-        found = [name for name in names if tables.holding(name)]
+        found = [name for name in names if any(_may_hold_labels(sheet, name) for sheet in tables.holding(name))]
         if len(found) == 1:
             return found[0]
         if found:
@@ -52,3 +69,7 @@ def _usual_column(tables: StudyTables) -> str | None:
                 raise AmbiguousLabels(f"The labels could be in {listing(found)}. Choose with --label-column.")
             return group[0]
     return None
+
+
+def _may_hold_labels(sheet: Sheet, name: str) -> bool:
+    return not sheet.is_declared_otherwise(str(sheet.table.find(name)), "")

@@ -11,6 +11,20 @@ from bidsapp.clinical.identifiers import session_key
 DAYS_PER_YEAR = 365.25
 DAYS_PER_MONTH = DAYS_PER_YEAR / 12
 
+# How many of each unit make a year, by the words for it.
+_PER_YEAR = {
+    r"y|yrs?|years?": 1.0,
+    r"m|mos?|mon|mths?|months?": 12.0,
+    r"wks?|weeks?": DAYS_PER_YEAR / 7,
+    r"d|dys?|days?": DAYS_PER_YEAR,
+}
+
+
+def per_year(name: str) -> float | None:
+    """Return how many of the units of time that a name speaks of make a year, or None if it speaks of none."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return next((count for unit, count in _PER_YEAR.items() if any(re.fullmatch(unit, word) for word in words)), None)
+
 
 @dataclass(frozen=True)
 class Moment:
@@ -40,6 +54,8 @@ class Moment:
             return cls(elapsed=float(key[1:]))
         if re.fullmatch(r"m\d+", key):
             return cls(elapsed=float(key[1:]) * DAYS_PER_MONTH, is_scheduled=True)
+        if re.fullmatch(r"year\d+", key):
+            return cls(elapsed=float(key[4:]) * DAYS_PER_YEAR, is_scheduled=True)
         return cls()
 
     @property

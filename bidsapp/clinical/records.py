@@ -5,7 +5,7 @@ Rows are joined by ID and visit, never by their position.
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,8 @@ from bidsapp.clinical import variables
 from bidsapp.clinical.cells import looks_numeric
 from bidsapp.clinical.clinical_cells import Cell, agreed
 from bidsapp.clinical.clocks import DAYS_PER_UNIT
+from bidsapp.clinical.covariate_columns import find_known_columns
+from bidsapp.clinical.declarations import Declaration
 from bidsapp.clinical.identifiers import session_key, session_order
 from bidsapp.clinical.identity import check_two_are_not_one
 from bidsapp.clinical.joins import Join, Joiner, UndatedScan
@@ -26,11 +28,14 @@ from bidsapp.clinical.sheets import KEYS, Sheet
 from bidsapp.clinical.study_sheet import StudySheet
 from bidsapp.clinical.study_tables import StudyTables
 from bidsapp.clinical.tables import column_key
-from bidsapp.clinical.variables import CIRCUMSTANCES, VARIABLES, Decoder, Variable
-from bidsapp.errors import InputError, choices_hint
+from bidsapp.clinical.variables import CIRCUMSTANCES, VARIABLES, Decoder, Variable, as_date
+from bidsapp.errors import InputError, choices_hint, listing
 
 # Without a value at the scan's own visit, these can still be told from the value at entry.
 CARRIED_FORWARD = ("age", "site")
+
+# The roles that --columns and a dictionary can give to one column.
+NAMED_ROLES = (*KEYS, *DAYS_PER_UNIT, *VARIABLES)
 
 # From one cell's text, and whether its table has decimal commas, to its value or None. It may raise `ValueError`.
 CellReader = Callable[[str, bool], Any]
@@ -59,6 +64,8 @@ class Clinical:
         How far a clinical visit may lie from a scan, in days.
     default_session : str, optional
         The session of scans that have none.
+    declarations : sequence of Declaration
+        The rows of the user's dictionary, and then of a saved model's.
 
     Attributes
     ----------
@@ -68,6 +75,10 @@ class Clinical:
         Which of their rows describe a scan.
     notes : list of str
         Sentences on what was ignored or assumed.
+    questions : list of Question
+        What the tables leave open.
+    evidence : dict of str to str
+        By `column_key`, why a column that has no usual name was taken for a known variable.
     """
 
     def __init__(
@@ -78,8 +89,10 @@ class Clinical:
         renamed: Mapping[str, str],
         window_days: float,
         default_session: str | None = None,
+        declarations: Sequence[Declaration] = (),
     ) -> None:
-        self._start(StudyTables.read(root, further, people, renamed), renamed, window_days, default_session)
+        tables = StudyTables.read(root, further, people, renamed, declarations)
+        self._start(tables, renamed, window_days, default_session, declarations)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, renamed: Mapping[str, str], window_days: float) -> "Clinical":
@@ -104,11 +117,18 @@ class Clinical:
 
     @classmethod
     def of_sheet(
-        cls, sheet: StudySheet, further: Iterable[Path], renamed: Mapping[str, str], window_days: float
+        cls,
+        sheet: StudySheet,
+        further: Iterable[Path],
+        renamed: Mapping[str, str],
+        window_days: float,
+        declarations: Sequence[Declaration] = (),
     ) -> "Clinical":
         """A study that is one sheet, with any `further` tables beside it."""
         clinical = cls.__new__(cls)
-        clinical._start(StudyTables.of_sheet(sheet, further, renamed), renamed, window_days, default_session=None)
+        clinical._start(
+            StudyTables.of_sheet(sheet, further, renamed, declarations), renamed, window_days, None, declarations
+        )
         return clinical
 
     @property
@@ -133,8 +153,7 @@ class Clinical:
 
     def columns_of(self, name: str) -> list[str]:
         """Those of a known variable's names that some table has, in order of preference."""
-        names = (self._renamed[name],) if name in self._renamed else VARIABLES[name].columns
-        return [column for column in names if column_key(column) in self._column_keys]
+        return [column for column in self._known[name].columns if column_key(column) in self._column_keys]
 
     def has(self, column: str) -> bool:
         """Whether any table has the column, however it is spelt, and can be trusted for it."""
@@ -142,22 +161,34 @@ class Clinical:
 
     def variable(self, name: str, decode: Decoder = variables.as_text) -> Variable:
         """A known variable, under any of its names, or else the column of that name."""
-        known = VARIABLES.get(name.casefold())
+        known = self._known.get(name.casefold())
         if known is None:
             return Variable(name, decode, (name,))
         if known.name in CIRCUMSTANCES:
             # Asked for by name, as in a criterion, these are columns like any other.
             return Variable(name, decode, tuple(self.columns_of(known.name)[:1]) or (name,))
-        column = self._renamed.get(known.name) or (self._site_column if known.name == "site" else None)
-        if known.name == "sex" and not self.columns_of("sex"):
-            column = next((name for name in variables.SEX_INDICATORS if name in self._column_keys), None)
-        return replace(known, columns=(column,), entry_columns=()) if column else known
+        return known
+
+    def variable_in(self, column: str) -> str:
+        """Return the known variable that a column can hold, or an empty string."""
+        return self._variables_by_key.get(column_key(column), "")
 
     def is_read_from(self, name: str, column: str) -> bool:
-        """Whether the known variable can come from that column."""
-        usual = VARIABLES.get(name) or self.variable(name)
-        names = (*usual.columns, *usual.entry_columns, *self.variable(name).columns)
-        return column_key(column) in map(column_key, names)
+        """Tell whether the known variable can come from that column."""
+        return self.variable_in(column) == name if name in VARIABLES else column_key(name) == column_key(column)
+
+    def is_source_of(self, name: str, column: str) -> bool:
+        """Tell whether the known variable does come from that column in some table, and not from a better one."""
+        return column_key(column) in self._sources.get(name, ())
+
+    def may_know(self, variable: Variable) -> bool:
+        """Tell whether any table has a column that could give the variable."""
+        names = (
+            *variable.columns,
+            *variable.entry_columns,
+            *(self.columns_of("birth_date") if variable.name == "age" else ()),
+        )
+        return not self._column_keys.isdisjoint(map(column_key, names))
 
     def label_variable(self, column: str | None) -> Variable | None:
         """The named column, or the one usual diagnosis column that there is."""
@@ -200,7 +231,21 @@ class Clinical:
         InputError
             If two cells that both describe the scan disagree.
         """
-        return self._at_scan(self.history(variable, person), variable, person, session)
+        if variable.name == "age" and not self._sources["age"]:
+            return self._age_from_birth(person, session)
+        return self.choose(self.history(variable, person), variable, person, session)
+
+    def choose(self, cells: list[Cell], variable: Variable, person: str, session: str | None) -> Cell | None:
+        """Pick, among a person's cells, the one that `at_scan` would."""
+        of_visits = [] if variable.is_constant else [cell for cell in cells if cell.is_of_a_visit]
+        if of_visits:
+            of_scan = self._of_scans_visit(of_visits, variable, person, session)
+            if of_scan or variable.name not in CARRIED_FORWARD:
+                return self._used(agreed(of_scan, variable.tolerance), person, session, by_visit=True)
+        cell = self._of_person(cells, variable, person, session) if cells else None
+        if cell is None and of_visits and variable.name == "site":
+            cell = self.earliest(of_visits, person)
+        return self._used(cell, person, session, by_visit=False)
 
     def cells_in(self, column: str, person: str, read: CellReader) -> list[Cell]:
         """As `history`, for one column whose cells are read one by one: a bad cell is a fault of its person alone."""
@@ -227,7 +272,7 @@ class Clinical:
         if len(cells) == 1 and not cells[0].sheet.has_visits:
             return self._used(cells[0], person, session, by_visit=False)
         variable = VARIABLES.get(known_as) or Variable(column, variables.as_text, (column,))
-        return self._at_scan(cells, variable, person, session)
+        return self.choose(cells, variable, person, session)
 
     def is_after_scan(self, cell: Cell, person: str, session: str | None) -> bool:
         """Whether a value was measured after the scan."""
@@ -235,14 +280,13 @@ class Clinical:
             cell.is_of_a_visit and self.joiner.join(cell.sheet, cell.line, person, session, by_visit=True).is_after_scan
         )
 
-    def until_scan(self, cells: list[Cell], person: str, session: str | None) -> Any:
-        """The value at the scan's visit, as if no later one were among the cells. None unless it is beyond doubt."""
+    def until_scan(self, cells: list[Cell], person: str, session: str | None) -> Cell | None:
+        """The cell of the scan's visit, as if no later one were among the cells. None unless it is beyond doubt."""
         try:
             earlier = [cell for cell in cells if cell.is_of_a_visit and not self.is_after_scan(cell, person, session)]
-            cell = agreed(self.joiner.of_scans_visit(earlier, person, session), Variable.tolerance) if earlier else None
+            return agreed(self.joiner.of_scans_visit(earlier, person, session), Variable.tolerance) if earlier else None
         except InputError:
             return None
-        return None if cell is None else cell.value
 
     def value(self, name: str, person: str, session: str | None) -> Any:
         """The value that `at_scan` finds for the variable of that name, or None."""
@@ -276,32 +320,57 @@ class Clinical:
         return sorted(joins, key=str)
 
     def _start(
-        self, tables: StudyTables, renamed: Mapping[str, str], window_days: float, default_session: str | None
+        self,
+        tables: StudyTables,
+        renamed: Mapping[str, str],
+        window_days: float,
+        default_session: str | None,
+        declarations: Sequence[Declaration],
     ) -> None:
         self.tables = tables
         self.joiner = Joiner(tables, window_days, default_session)
         self.window_days = window_days
         self.notes = list(tables.notes)
-        self._renamed = renamed
         self._decoded: dict[tuple[Sheet, Variable], list[_DecodedColumn] | str] = {}
         self._rows_used: dict[tuple[str, str | None], set[tuple[Sheet, int, bool]]] = {}
-        known = [*KEYS, *DAYS_PER_UNIT, *VARIABLES]
         for name, column in renamed.items():
-            if name not in known:
-                raise InputError(f"--columns does not know '{name}'. {choices_hint(name, known)}")
+            if name not in NAMED_ROLES:
+                raise InputError(f"--columns does not know '{name}'. {choices_hint(name, NAMED_ROLES)}")
             tables.require(column)
+        for row in declarations:
+            if row.place and not any(row.column_in(sheet.table, sheet.name) for sheet in tables.sheets):
+                self._refuse_or_pass_over(row)
         check_two_are_not_one(tables)
+        known = find_known_columns(tables.sheets, renamed)
+        self._known = known.variables
+        self.evidence = known.evidence
+        self.questions = known.questions
+        self.notes += known.notes
+        if self._sources["birth_date"] and not self._sources["age"]:
+            birth = listing(self.columns_of("birth_date")[:1])
+            self.notes.append(
+                f"No column holds the age, so it was worked out from {birth} wherever a visit has a date."
+            )
 
-    def _at_scan(self, cells: list[Cell], variable: Variable, person: str, session: str | None) -> Cell | None:
-        of_visits = [] if variable.is_constant else [cell for cell in cells if cell.is_of_a_visit]
-        if of_visits:
-            of_scan = self._of_scans_visit(of_visits, variable, person, session)
-            if of_scan or variable.name not in CARRIED_FORWARD:
-                return self._used(agreed(of_scan, variable.tolerance), person, session, by_visit=True)
-        cell = self._of_person(cells, variable, person, session)
-        if cell is None and of_visits and variable.name == "site":
-            cell = self.earliest(of_visits, person)
-        return self._used(cell, person, session, by_visit=False)
+    def _refuse_or_pass_over(self, row: Declaration) -> None:
+        """A dictionary may describe more tables than one analysis reads, but not a column that its table lacks."""
+        names = {sheet.name for sheet in self.sheets}
+        if row.table and not any(row.is_about(name) for name in names):
+            if not self.has(row.column):
+                return
+            raise InputError(f"{row.place}: no table is called {row.table}. {choices_hint(row.table, sorted(names))}")
+        raise InputError(f"{row.place}: there is no column {row.column}. {choices_hint(row.column, self.columns)}")
+
+    def _age_from_birth(self, person: str, session: str | None) -> Cell | None:
+        """Without a date of the scan, the person's earliest other date serves."""
+        born = self.at_scan(self._known["birth_date"], person, session)
+        if born is None:
+            return None
+        date = self.scan_moment(person, session).date
+        if math.isnan(date):
+            others = [Variable(name, as_date, (name,)) for name in born.sheet.date_columns if name != born.column]
+            date = min((cell.value for other in others for cell in self.history(other, person)), default=math.nan)
+        return None if math.isnan(date) else replace(born, value=round((date - born.value) / DAYS_PER_YEAR, 2))
 
     def _used(self, cell: Cell | None, person: str, session: str | None, *, by_visit: bool) -> Cell | None:
         if cell:
@@ -369,13 +438,36 @@ class Clinical:
         return set(map(column_key, self.columns))
 
     @cached_property
-    def _site_column(self) -> str | None:
-        """One name for all tables, because columns such as ADNI's SITE and SITEID number the sites differently."""
-        return next(filter(self.has, VARIABLES["site"].columns), None)
+    def _variables_by_key(self) -> dict[str, str]:
+        """A usual name stays its variable's, so that a second column of age is no feature, unless that is declared."""
+        overruled = {
+            column_key(column)
+            for sheet in self.sheets
+            for column in sheet.declared
+            if sheet.is_declared_otherwise(column, "")
+        }
+        by_key: dict[str, str] = {}
+        for variables_by_name, barred in ((VARIABLES, overruled), (self._known, ())):
+            for name, variable in variables_by_name.items():
+                keys = map(column_key, (*variable.columns, *variable.entry_columns))
+                by_key |= {key: name for key in keys if key not in barred}
+        return by_key
+
+    @cached_property
+    def _sources(self) -> dict[str, set[str]]:
+        """By known variable, the `column_key` of each column that it is read from."""
+        sources: dict[str, set[str]] = {}
+        for name, variable in self._known.items():
+            lists = [list(map(column_key, names)) for names in (variable.columns, variable.entry_columns)]
+            held = (
+                [key for key in keys if key in sheet.table.columns_by_key] for sheet in self.sheets for keys in lists
+            )
+            sources[name] = {keys[0] for keys in held if keys}
+        return sources
 
     def _is_usable(self, sheet: Sheet, column: str, variable: Variable) -> bool:
         if variable.name in ("age", "education"):
-            texts = list(filter(None, sheet.table.frame[column]))
+            texts = sheet.texts(column).values()
             if texts and not any(map(looks_numeric, texts)):
                 note = f"Ignored the column {column} of {sheet.path.name}, which holds categories, not numbers."
                 self.notes.append(note)

@@ -13,6 +13,7 @@ TEST_SCORES = (
     # Ratings of dementia and of daily life
     *("cdr(memory|lang)?", "cd(global|memory|orient|judge|commun|home|care)", "sumbox", "sumofboxes"),
     *("dementiarating", "homehobb", "perscare", "faq", "ecog((pt|sp)[a-z]*)?", "iqcode", "i?adl"),
+    "functional(assessment|activities|status|impairment)",
     # Batteries and composites
     *("adas(cog|q)?", "m?pacc(digit|trailsb)?", "cerad", "rbans", "wais", "wms", "adni(mem|ef|lan|vs)"),
     # Memory

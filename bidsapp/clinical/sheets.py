@@ -1,21 +1,29 @@
 """A clinical table with its keys worked out: whose each row is, of which visit, and in which cohort's dialect."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from bidsapp.clinical.cells import looks_like_date, looks_numeric, plain_code
 from bidsapp.clinical.clocks import DAYS_PER_UNIT, clock_column
-from bidsapp.clinical.cohorts import DIALECTS, PLAIN, dialect_of
+from bidsapp.clinical.cohorts import DIALECTS, PLAIN, REDCAP, dialect_of, programs_of
+from bidsapp.clinical.declarations import SESSIONS_FILES, Declaration, sidecar_statements
 from bidsapp.clinical.dialects import Dialect
+from bidsapp.clinical.dictionary import BY_USER, NOTHING_STATED, Role, Statement
+from bidsapp.clinical.files import NoHeader, read_table
+from bidsapp.clinical.freesurfer_names import is_subject_column
 from bidsapp.clinical.identifiers import Roster, bare_id, session_key, split_visit
+from bidsapp.clinical.missing_values import cells_with, means_no_value, placeholder_dates
 from bidsapp.clinical.moments import DAYS_PER_YEAR, Moment
-from bidsapp.clinical.tables import NoHeader, Table, column_key, read_table
-from bidsapp.derivatives.dataset import read_json
-from bidsapp.derivatives.names import as_label, sidecar_of
-from bidsapp.errors import InputError
+from bidsapp.clinical.rows import with_repeated_forms_as_visits, without_summary_rows
+from bidsapp.clinical.tables import Table, column_key
+from bidsapp.derivatives.names import as_label
+from bidsapp.errors import InputError, listing
 
 _SCAN_DATES = ("acq_time", "scan_date", "acq_date")
 # The names that are recognised in any table, in order of preference. A column called ID may only number the rows.
@@ -27,6 +35,18 @@ KEYS = {
     "date": ("acq_time", "scan_date", "examination_date", "examdate", "visdate", "visit_date", "date"),
     "day": ("days_to_visit", "days_since_entry"),
 }
+
+# A column that is declared to be one of these is no key or covariate, whatever its name.
+_OVERRULING = (Role.MEASUREMENT, Role.TEST, Role.SUMMARY, Role.BACKGROUND, Role.TEXT, Role.IGNORED)
+
+
+@dataclass(frozen=True)
+class Blanks:
+    """The cells of a column that were read as missing: their `codes` and `lines`, and the `reason`, in words."""
+
+    codes: tuple[str, ...]
+    lines: tuple[int, ...]
+    reason: str
 
 
 class Sheet:
@@ -42,9 +62,21 @@ class Sheet:
         Our names for keys, and the user's columns that hold them.
     owner : str, optional
         The participant, for a sessions file.
+    declarations : sequence of Declaration
+        The rows of the user's dictionary, and then of a saved model's.
 
     Attributes
     ----------
+    name : str
+        What the dictionary calls the table.
+    declared : dict of str to Statement
+        By column, what the `declarations` say.
+    stated : dict of str to Statement
+        That, completed by what the file, its sidecar and its dialects say.
+    blanks : dict of str to list of Blanks
+        By column, the cells that were read as missing.
+    notes : list of str
+        Sentences on what was decided.
     dialect : Dialect
         The conventions of the cohort that the table comes from.
     keys : dict of str to str or None
@@ -60,15 +92,31 @@ class Sheet:
     """
 
     def __init__(
-        self, source: Path | Table, roster: Roster | None, renamed: Mapping[str, str], owner: str | None = None
+        self,
+        source: Path | Table,
+        roster: Roster | None,
+        renamed: Mapping[str, str],
+        owner: str | None = None,
+        declarations: Sequence[Declaration] = (),
     ) -> None:
-        self.table = source if isinstance(source, Table) else _read(source, renamed, owner)
+        self.table = source if isinstance(source, Table) else _read(source, renamed, owner, declarations)
         self.path = self.table.path
+        self.name = SESSIONS_FILES if owner else self.path.name
         self.owner = owner
         self.is_assumed = False
+        self.notes: list[str] = []
+        self.blanks: dict[str, list[Blanks]] = {}
         self.dialect = dialect_of(self.table)
-        id_column = self.table.find(*_column_names("participant_id", renamed, self.dialect))
-        rows = dict.fromkeys(self.table.frame.index, (owner, None)) if owner else self._identify_rows(id_column, roster)
+        self.programs = programs_of(self.table)
+        self.declared: dict[str, Statement] = {}
+        for declaration in declarations:
+            if column := declaration.column_in(self.table, self.name):
+                self.declared[column] = self.declared.get(column, NOTHING_STATED).completed_by(declaration.statement)
+
+        id_column = self._find_ids(renamed)
+        if not owner:
+            id_column = self._settle_rows(id_column)
+        rows = dict.fromkeys(self.table.lines, (owner, None)) if owner else self._identify_rows(id_column, roster)
         self.lines: dict[str, list[int]] = {}
         for line, (person, _) in rows.items():
             self.lines.setdefault(person, []).append(line)
@@ -76,11 +124,13 @@ class Sheet:
             # Some tables can be recognised only by their people.
             self.dialect = dialect_of(self.table, self.lines)
 
-        self.keys = {key: self.table.find(*_column_names(key, renamed, self.dialect)) for key in KEYS}
-        self.keys["participant_id"] = id_column
-        self.clock = clock_column(self.table, self.lines.values(), renamed)
+        self.stated = self._statements()
+        self.keys = {key: self._find_key(key, renamed) for key in KEYS} | {"participant_id": id_column}
+        self._blank_stated_codes()
+        self.keys["date"] = self.keys["date"] or self._running_date()
+        units = {stated.variable: name for name, stated in self.declared.items() if stated.variable in DAYS_PER_UNIT}
+        self.clock = clock_column(self.table, self.lines.values(), {**units, **renamed})
         self._moments: dict[int, Moment] = {}
-        self._texts: dict[str, dict[int, str]] = {}
         self._visit_names = self._name_visits({line: session for line, (_, session) in rows.items()})
         self.sessions: dict[int, str | None] = {
             line: next(filter(None, (*in_columns, in_name)), None)
@@ -105,9 +155,27 @@ class Sheet:
         return is_scan_date or not self.has_visits
 
     @cached_property
+    def date_columns(self) -> list[str]:
+        """The columns most of whose cells are dates."""
+        texts = {
+            column: self.texts(column).values() for column in self.table.columns if not self.table.is_plain(column)
+        }
+        return [column for column, cells in texts.items() if 2 * sum(map(looks_like_date, cells)) > len(cells)]
+
+    @cached_property
     def is_surely_its_cohorts(self) -> bool:
         """Whether the table itself says which cohort it is from."""
         return dialect_of(self.table, must_be_sure=True) is self.dialect
+
+    @property
+    def written_columns(self) -> list[str]:
+        """The table's own columns."""
+        return self.table.columns
+
+    @property
+    def has_date_parts(self) -> bool:
+        """Whether three columns give each row's year, month and day."""
+        return bool(self._date_parts)
 
     @cached_property
     def key_columns(self) -> list[str]:
@@ -117,7 +185,7 @@ class Sheet:
 
     def written_id(self, line: int) -> str:
         """The row's ID as it is written; for a sessions file, that of its folder."""
-        return f"sub-{self.owner}" if self.owner else str(self._cells[str(self.keys["participant_id"])][line])
+        return f"sub-{self.owner}" if self.owner else self.texts(str(self.keys["participant_id"]))[line]
 
     def lines_of_session(self, person: str, session: str | None) -> list[int]:
         """The person's rows of that session: those that have its name, or else one of the cohort's codes for it."""
@@ -150,7 +218,7 @@ class Sheet:
         columns = [self.keys["date"] or self.keys["day"] or (self.clock.name if self.clock else "")]
         if self._date_parts and not self.keys["date"]:
             columns = self._date_parts
-        return "-".join(self._cells[column][line] or "" for column in columns).strip("-") or None
+        return "-".join(self.texts(column).get(line, "") for column in columns).strip("-") or None
 
     def repeats_entry_value(self, column: str) -> bool:
         """Whether the column gives the value at entry on every visit's row, as ADNI's AGE does."""
@@ -169,55 +237,123 @@ class Sheet:
                 are_constant.append(len({texts[line] for line in filled}) == 1)
         return bool(are_constant) and all(are_constant)
 
-    def levels(self, column: str) -> dict[str, str]:
-        """What the JSON sidecar says that the column's codes mean."""
-        sidecar = sidecar_of(self.path)
-        if self.table.in_memory or not sidecar.is_file():
-            return {}
-        entry = read_json(sidecar).get(column)
-        levels = entry.get("Levels") if isinstance(entry, dict) else None
-        if not isinstance(levels, dict):
-            return {}
-        return {code: str(text.get("Description") if isinstance(text, dict) else text) for code, text in levels.items()}
-
     def texts(self, column: str) -> dict[int, str]:
-        """By line: the column's cells as they are written, without the dialect's codes for missing values."""
-        if column not in self._texts:
-            texts = {line: text for line, text in self._cells[column].items() if isinstance(text, str)}
-            codes = self._missing_codes(column)
-            # Among other negative values, such as z-scores, a negative code is a value.
-            if codes and any(text.startswith("-") for text in set(texts.values()) - codes):
-                codes = {code for code in codes if not code.startswith("-")}
-            self._texts[column] = {line: text for line, text in texts.items() if text not in codes}
-        return self._texts[column]
+        """Return the column's filled cells as they are written, by line."""
+        return self.table.texts(column)
 
-    def count_missing_codes(self, column: str, lines: list[int]) -> int:
-        """How many of the column's cells in these rows hold one of the dialect's codes for a missing value."""
-        codes = self._missing_codes(column)
-        coded = [line for line in lines if self._cells[column][line] in codes]
-        return sum(line not in self.texts(column) for line in coded)
+    def has_numbers_or_nothing(self, column: str) -> bool:
+        """Tell whether any of a column's cells is a number, or none is filled."""
+        texts = self.texts(column).values()
+        return not texts or any(map(looks_numeric, texts))
 
-    def _missing_codes(self, column: str) -> set[str]:
-        codes = self.dialect.missing_codes_in(column)
-        return {text for code in codes for text in (f"{code}", f"{code:.1f}", f"{code:.1f}".replace(".", ","))}
+    def statement_on(self, column: str) -> Statement:
+        """Return all that is stated of a column."""
+        return self.stated.get(column, NOTHING_STATED)
 
-    @cached_property
-    def _cells(self) -> dict[str, dict[int, str | None]]:
-        # Without pandas, which takes long over each column of each person's sessions file.
-        lines = self.table.frame.index.tolist()
-        by_column = zip(self.table.columns, self.table.frame.to_numpy().T.tolist(), strict=True)
-        return {column: dict(zip(lines, cells, strict=True)) for column, cells in by_column}
+    def is_declared_otherwise(self, column: str, variable: str) -> bool:
+        """Tell whether the dictionary says that a column is not the variable that its name suggests."""
+        declared = self.declared.get(column, NOTHING_STATED)
+        return declared.role in _OVERRULING or declared.variable not in ("", variable)
+
+    def blank(self, column: str, codes: Iterable[str], reason: str) -> None:
+        """Read these codes as missing from now on. The `reason` follows "cells that" in a sentence."""
+        is_code = cells_with(self.table, column, codes)
+        if is_code.any():
+            lines = tuple(np.array(self.table.lines)[is_code].tolist())
+            written = sorted({plain_code(self.texts(column)[line]) for line in lines})
+            self.blanks.setdefault(column, []).append(Blanks(tuple(written), lines, reason))
+            self.table.blank(column, is_code)
+
+    def blank_words(self, column: str) -> None:
+        """Read words such as "unknown" as missing, unless the dictionary gives the column's codes."""
+        if self.is_open_to_checks(column):
+            words = filter(means_no_value, set(self.texts(column).values()))
+            self.blank(column, words, "only say that there is no value")
+
+    def is_open_to_checks(self, column: str) -> bool:
+        """Tell whether the column may have further codes for a missing value than the dictionary gives it."""
+        declared = self.declared.get(column, NOTHING_STATED)
+        return declared.missing_codes is None or (declared.source != BY_USER and bool(declared.missing_codes))
+
+    def _find_ids(self, renamed: Mapping[str, str]) -> str | None:
+        first = self.table.columns[0]
+        # REDCap's first column holds the record's ID, under any name.
+        is_id = is_subject_column(first) or (REDCAP in self.programs and not REDCAP.statement_on(first))
+        return self._find_key("participant_id", renamed) or (first if is_id and not self.owner else None)
+
+    def _find_key(self, key: str, renamed: Mapping[str, str]) -> str | None:
+        declared = [column for column, stated in self.declared.items() if stated.variable == key]
+        chosen = self.table.find(*([renamed[key]] if key in renamed else []), *declared)
+        usual = filter(None, map(self.table.find, _column_names(key, {}, self.dialect, *self.programs)))
+        return chosen or next((column for column in usual if not self.is_declared_otherwise(column, key)), None)
+
+    def _settle_rows(self, id_column: str | None) -> str | None:
+        """Leave the table with one row for each person or visit. Return the column of the IDs."""
+        self.table, summaries = without_summary_rows(self.table, id_column)
+        if summaries:
+            self.notes.append(
+                f"Left out the rows of {self.name} that sum up the others, such as a mean (lines {listing(summaries)})."
+            )
+        if id_column and REDCAP in self.programs:
+            self.table = with_repeated_forms_as_visits(self.table, id_column)
+        return id_column
+
+    def _statements(self) -> dict[str, Statement]:
+        """What the user declares comes first, and then the file, its sidecar and its dialects."""
+        sources = [self.declared, self.table.stated, sidecar_statements(self.table)]
+        for dialect in (*self.programs, self.dialect):
+            if dialect.columns:
+                sources.append({name: known for name in self.table.columns if (known := dialect.statement_on(name))})
+        stated: dict[str, Statement] = {}
+        for source in sources:
+            for column, statement in source.items():
+                stated[column] = stated[column].completed_by(statement) if column in stated else statement
+        return stated
+
+    def _blank_stated_codes(self) -> None:
+        for column, stated in self.stated.items():
+            labelled = [code for code, meaning in stated.levels.items() if means_no_value(meaning)]
+            codes = [*(stated.missing_codes or ()), *(labelled if self.is_open_to_checks(column) else ())]
+            if codes:
+                self.blank(column, codes, "are declared to be missing")
+        columns = [name for name in self.table.columns if name != self.keys["participant_id"]]
+        for dialect in (self.dialect, *self.programs):
+            for column in filter(self.is_open_to_checks, columns if dialect.missing_codes else ()):
+                codes = dialect.missing_codes_in(column)
+                # Among other negative values, such as z-scores, a negative code is a value.
+                if (self.table.values_of(column)[~cells_with(self.table, column, codes)] < 0).any():
+                    codes = [code for code in codes if not code.startswith("-")]
+                self.blank(column, codes, f"hold {dialect.name}'s codes for a missing value")
+        for column in columns:
+            if not self.table.is_plain(column) and (self.table.is_numeric(column) or column in self.date_columns):
+                self.blank_words(column)
+        for column in filter(self.is_open_to_checks, self.date_columns):
+            self.blank(column, placeholder_dates(self.table, column), "stand in for an unknown date")
+
+    def _running_date(self) -> str | None:
+        """Return the one column of dates, of any name, that differs between each person's rows."""
+        repeated = [lines for lines in self.lines.values() if len(lines) > 1]
+        running = [
+            column
+            for column in (self.date_columns if repeated and not self._date_parts else ())
+            if not self.statement_on(column).names_role
+            and np.mean([len(set(map(self.texts(column).get, lines))) == len(lines) for lines in repeated]) > 0.8
+        ]
+        if len(running) != 1:
+            return None
+        self.notes.append(f"The column {running[0]} of {self.name} was taken for the date of the visit.")
+        return running[0]
 
     @cached_property
     def _date_parts(self) -> list[str]:
-        columns = list(filter(None, map(self.table.find, self.dialect.date_parts)))
-        return columns if len(columns) == len(self.dialect.date_parts) else []
+        parts = (list(filter(None, map(self.table.find, names))) for names in self.dialect.date_parts)
+        return next((columns for columns in parts if len(columns) == 3), [])
 
     @cached_property
     def _dates(self) -> dict[int, float]:
         column = self.keys["date"]
         if column:
-            return self.table.dates(column, self._missing_codes(column)).to_dict()
+            return self.table.dates(column).to_dict()
         if not self._date_parts:
             return {}
         # Parts that make no date are the cohort's codes for an unknown day or month.
@@ -243,7 +379,8 @@ class Sheet:
         roster_number = self._whose_numbers(column, roster).roster_number_in(column) if roster else None
         roster = roster or Roster([])
         rows = {}
-        for line, text in self.table.frame[column].items():
+        for line in self.table.lines:
+            text = self.texts(column).get(line)
             if text is None:
                 raise self.table.error(line, column, "the row names no participant. Fill it in, or remove the row.")
             person, session = split_visit(roster_number.as_id(text) if roster_number else text)
@@ -258,12 +395,12 @@ class Sheet:
         if not any(dialect.roster_number_in(column) for dialect in DIALECTS.values()):
             return PLAIN
         id_columns = filter(None, map(self.table.find, KEYS["participant_id"]))
-        written = {as_label(bare_id(text)) for name in id_columns for text in self.table.frame[name].dropna()}
+        written = {as_label(bare_id(text)) for name in id_columns for text in self.texts(name).values()}
         proven = dialect_of(self.table, written, must_be_sure=True)
         if proven.roster_number_in(column):
             return proven
         examples: dict[Dialect, str] = {}
-        for text in sorted(set(self.table.frame[column].dropna())):
+        for text in sorted(set(self.texts(column).values())):
             for cohort, labels in roster.numbered(text).items():
                 if cohort is PLAIN or cohort.roster_number_in(column):
                     examples.setdefault(cohort, f"{text} could be sub-{labels[0]}")
@@ -289,7 +426,7 @@ class Sheet:
         names = {}
         for line, in_name in in_ids.items():
             if scan_column and not in_name:
-                in_name = split_visit(self._cells[scan_column][line] or "")[1]
+                in_name = split_visit(self.texts(scan_column).get(line, ""))[1]
             in_columns = [self.texts(column).get(line) for column in columns]
             names[line] = [in_name, *(self._unless_at_odds(name, in_columns[0]) for name in in_columns)]
         return names
@@ -312,16 +449,20 @@ def _column_names(key: str, renamed: Mapping[str, str], *dialects: Dialect) -> l
     return [renamed[key], *names] if key in renamed else names
 
 
-def key_spellings(key: str, renamed: Mapping[str, str]) -> set[str]:
-    """Every `column_key` that the key's column may have while the dialect is not yet known."""
-    return set(map(column_key, _column_names(key, renamed, *DIALECTS.values())))
+def key_spellings(key: str, renamed: Mapping[str, str], declarations: Sequence[Declaration] = ()) -> set[str]:
+    """Return every `column_key` that the key's column may have while the dialect is not yet known."""
+    declared = [row.column for row in declarations if row.statement.variable == key]
+    return set(map(column_key, (*_column_names(key, renamed, *DIALECTS.values()), *declared)))
 
 
-def _read(path: Path, renamed: Mapping[str, str], owner: str | None) -> Table:
+def names_ids(row: Sequence[str], spellings: set[str]) -> bool:
+    """Tell whether a row is a header with a column of IDs: one of these `spellings`, FreeSurfer's or REDCap's."""
+    is_of_a_program = bool(row) and (is_subject_column(row[0]) or any(cell.startswith("redcap_") for cell in row[:6]))
+    return is_of_a_program or any(column_key(cell) in spellings for cell in row)
+
+
+def _read(path: Path, renamed: Mapping[str, str], owner: str | None, declarations: Sequence[Declaration]) -> Table:
     key = "session_id" if owner else "participant_id"
-    spellings = key_spellings(key, renamed)
-    return read_table(
-        path,
-        lambda row: any(column_key(cell) in spellings for cell in row),
-        f"a column called {key}. Name yours with --columns {key}=NAME",
-    )
+    spellings = key_spellings(key, renamed, declarations)
+    expected = f"a column called {key}. Name yours with --columns {key}=NAME"
+    return read_table(path, lambda row: names_ids(row, spellings), expected)

@@ -1,23 +1,23 @@
 """Finds and reads a study's clinical tables, and knows which columns and people they have."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from bidsapp.clinical.cohorts import PLAIN
+from bidsapp.clinical.declarations import Declaration
 from bidsapp.clinical.dialects import Dialect
+from bidsapp.clinical.files import TABLE_SUFFIXES, NoHeader
 from bidsapp.clinical.identifiers import Roster, cohort_of
 from bidsapp.clinical.sheets import Sheet
 from bidsapp.clinical.study_sheet import StudySheet
-from bidsapp.clinical.tables import NoHeader
 from bidsapp.derivatives.dataset import participant_labels
 from bidsapp.errors import InputError, choices_hint, listing
 from bidsapp.input_files import is_listed
 
 log = logging.getLogger(__name__)
-
-TABLE_SUFFIXES = (".tsv", ".csv", ".xlsx")
 
 
 class StudyTables:
@@ -59,7 +59,12 @@ class StudyTables:
 
     @classmethod
     def read(
-        cls, root: Path, further: Iterable[Path], people: Collection[str], renamed: Mapping[str, str]
+        cls,
+        root: Path,
+        further: Iterable[Path],
+        people: Collection[str],
+        renamed: Mapping[str, str],
+        declarations: Sequence[Declaration] = (),
     ) -> "StudyTables":
         """All tables of the study in `root`, and the `further` ones. Their IDs are matched with the `people`."""
         tables = cls(root)
@@ -67,7 +72,7 @@ class StudyTables:
         for label in participant_labels(root):
             path = root / f"sub-{label}" / f"sub-{label}_sessions.tsv"
             if is_listed(path):
-                tables._add(Sheet(path, tables.roster, renamed, owner=label))
+                tables._add(Sheet(path, tables.roster, renamed, label, declarations))
 
         participants = list(filter(is_listed, (root / f"participants{suffix}" for suffix in TABLE_SUFFIXES)))[:1]
         phenotype = sorted(p for p in root.glob("phenotype/[!.~]*") if p.suffix.lower() in TABLE_SUFFIXES)
@@ -75,7 +80,7 @@ class StudyTables:
         distinct = {path.resolve(): path for path in (*participants, *phenotype)} | named
         for resolved, path in distinct.items():
             try:
-                sheet = Sheet(path, tables.roster, renamed)
+                sheet = Sheet(path, tables.roster, renamed, declarations=declarations)
             except NoHeader:
                 if path not in phenotype or resolved in named:
                     raise
@@ -94,7 +99,13 @@ class StudyTables:
         return tables
 
     @classmethod
-    def of_sheet(cls, sheet: StudySheet, further: Iterable[Path], renamed: Mapping[str, str]) -> "StudyTables":
+    def of_sheet(
+        cls,
+        sheet: StudySheet,
+        further: Iterable[Path],
+        renamed: Mapping[str, str],
+        declarations: Sequence[Declaration] = (),
+    ) -> "StudyTables":
         """A study whose own table, in the part of participants.tsv, is this one."""
         tables = cls(None)
         tables._add(sheet)
@@ -112,7 +123,7 @@ class StudyTables:
                     f"{path} cannot be joined to {sheet.path}, which has no ID column. Add one, or name yours with "
                     "--columns participant_id=NAME."
                 )
-            other = Sheet(path, tables.roster, renamed)
+            other = Sheet(path, tables.roster, renamed, declarations=declarations)
             tables._add(other)
             tables.by_stem.setdefault(path.stem, []).append(other)
             tables.further.append(other)
@@ -153,23 +164,24 @@ class StudyTables:
         )
 
     def missing_code_notes(self) -> list[str]:
-        """For each table, how many of the study's values in it are a cohort's codes for "missing"."""
-        notes = []
+        """Say how many of the study's cells were read as missing, for each table and reason."""
+        counts: dict[tuple[str, str], dict[str, Counter[str]]] = {}
         for sheet in self.sheets:
-            if not sheet.dialect.missing_codes:
-                continue
-            lines = [line for person in sheet.lines.keys() & self.roster.labels for line in sheet.lines[person]]
-            counts = {column: sheet.count_missing_codes(column, lines) for column in sheet.table.columns}
-            found = [f"{count} in {column}" for column, count in counts.items() if count]
-            if found:
-                notes.append(
-                    f"{sheet.path.name} has {sum(counts.values())} of {sheet.dialect.name}'s codes for a missing "
-                    f"value, which count as missing: {listing(found)}."
-                )
+            lines = {line for person in sheet.lines.keys() & self.roster.labels for line in sheet.lines[person]}
+            for column, found in sheet.blanks.items():
+                for blanks in found:
+                    if n_cells := len(lines.intersection(blanks.lines)):
+                        by_codes = counts.setdefault((sheet.name, blanks.reason), {}).setdefault(column, Counter())
+                        by_codes[", ".join(blanks.codes)] += n_cells
+        notes = []
+        for (table, reason), columns in counts.items():
+            places = [f"{cells.total()} in {column} ({', '.join(cells)})" for column, cells in columns.items()]
+            notes.append(f"In {table}, cells that {reason} count as missing: {listing(places)}.")
         return notes
 
     def _add(self, sheet: Sheet) -> None:
         self.sheets.append(sheet)
+        self.notes += sheet.notes
         for person in sheet.lines:
             self._sheets_of.setdefault(person, []).append(sheet)
         if sheet.dialect.warning and sheet.dialect.warning not in self.warnings:

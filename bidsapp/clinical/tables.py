@@ -1,119 +1,189 @@
-"""Tables as people save them: TSV, CSV with commas or semicolons, and xlsx. Every cell stays text."""
+"""A table in memory. Its cells stay as they were written, and its columns of plain numbers are parsed together."""
 
-import csv
-import io
 import re
 import unicodedata
-import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from bidsapp.clinical import cells
+from bidsapp.clinical.dictionary import Statement
 from bidsapp.errors import InputError, listing
-from bidsapp.input_files import require_file
 
-MAX_BYTES = 200_000_000
-MAX_TITLE_ROWS = 20
-
-Row = tuple[int, list[str]]  # line number, cells
+_NOT_IN_A_KEY = re.compile(r"[\W_]")
 
 
-class NoHeader(InputError):
-    """The file is not the kind of table that was looked for."""
-
-
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=2**18)
 def column_key(name: str) -> str:
-    """A column's name without the case, spacing and punctuation in which spellings differ."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+    """Return a column's name without the case, spacing and punctuation in which spellings differ."""
+    return _NOT_IN_A_KEY.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A table of text, which is read as numbers or dates column by column.
+    """A table whose columns can be read as text, numbers or dates.
 
     Attributes
     ----------
     path : Path
         The file, or a name for messages if the table is `in_memory`.
-    frame : DataFrame of str or None, shape (n_rows, n_columns)
-        Indexed by line number, with None where a value is missing.
+    columns : list of str
+        The columns' names, as they are written.
+    lines : list of int
+        Each row's line in the file. Without a file of text, the rows are counted from 1.
+    written : ndarray of object, shape (n_rows, n_columns)
+        The cells: text from a file, and any value from a data frame.
     in_memory : bool
-        Whether it came from a data frame. Its "lines" are then the rows, counted from 1.
+        Whether it came from a data frame.
+    stated : mapping of str to Statement
+        What the file itself says of its columns, as SPSS, Stata and SAS files do.
     """
 
     path: Path
-    frame: pd.DataFrame
+    columns: list[str]
+    lines: list[int]
+    written: np.ndarray
     in_memory: bool = False
+    stated: Mapping[str, Statement] = field(default_factory=dict)
 
-    @property
-    def columns(self) -> list[str]:
-        """The columns' names, as they are written."""
-        return list(self.frame.columns)
+    def __post_init__(self) -> None:
+        repeated = [name for name, count in Counter(self.columns).items() if count > 1]
+        if repeated:
+            raise InputError(f"{self.path} has more than one column called {listing(repeated)}. Rename or remove one.")
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame) -> "Table":
+        """Make the table that a file with the data frame's values would give."""
+        is_filled = frame.notna().any(axis=1).to_numpy()
+        lines = (np.flatnonzero(is_filled) + 1).tolist()
+        return cls(Path("the data frame"), list(frame.columns), lines, frame.to_numpy(object)[is_filled], True)
 
     def has(self, *names: str) -> bool:
-        """Whether a column has any of these names, however it is spelt."""
-        return any(column_key(name) in self._columns_by_key for name in names)
+        """Tell whether a column has any of these names, however it is spelt."""
+        return any(column_key(name) in self.columns_by_key for name in names)
 
     def find(self, *names: str) -> str | None:
-        """The column that has the first of these names, however it is spelt."""
+        """Return the column that has the first of these names, however it is spelt."""
         for name in names:
-            if name in self.frame.columns:
+            if name in self.position:
                 return name
-            matches = self._columns_by_key.get(column_key(name), [])
+            matches = self.columns_by_key.get(column_key(name), [])
             if len(matches) > 1:
                 raise InputError(f"{self.path}: {listing(matches)} could each be '{name}'. Rename one.")
             if matches:
                 return matches[0]
         return None
 
+    def texts(self, column: str) -> dict[int, str]:
+        """Return the column's filled cells as text, by line."""
+        if column not in self._texts:
+            texts = map(cells.cell_text, self.written[:, self.position[column]])
+            self._texts[column] = {line: text for line, text in zip(self.lines, texts, strict=True) if text}
+        return self._texts[column]
+
+    def text(self, column: str) -> pd.Series:
+        """Return the column as text, indexed by line, with None where it is missing."""
+        return pd.Series(list(map(self.texts(column).get, self.lines)), self.lines, dtype=object)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """Every column's `text`. This is slow for a wide table."""
+        return pd.DataFrame({column: self.text(column) for column in self.columns}, self.lines, dtype=object)
+
+    def is_plain(self, column: str) -> bool:
+        """Tell whether each of the column's cells is an ordinary number, or is empty."""
+        return self._parsed[1][self.position[column]]
+
+    def is_numeric(self, column: str) -> bool:
+        """Tell whether most of the column's filled cells are meant as numbers."""
+        if self.is_plain(column):
+            return bool(self.n_numbers[self.position[column]])
+        texts = self.texts(column).values()
+        return 2 * sum(map(cells.looks_numeric, texts)) > len(texts)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The cells that are numbers, of shape (n_rows, n_columns), with NaN in all others. No cell is an error."""
+        values, is_plain = self._parsed
+        for position in np.flatnonzero(np.logical_not(is_plain)):
+            texts = self.texts(self.columns[position])
+            numbers = {text: cells.number(text, self.has_decimal_commas) for text in set(texts.values())}
+            values[:, position] = [numbers[texts[line]] if line in texts else None for line in self.lines]
+        return values
+
+    @cached_property
+    def n_numbers(self) -> list[int]:
+        """How many numbers each column holds."""
+        return np.isfinite(self.values).sum(axis=0).tolist()
+
+    def values_of(self, column: str) -> np.ndarray:
+        """Return one column of `values`."""
+        return self.values[:, self.position[column]]
+
     def numbers(self, column: str) -> pd.Series:
-        """The column as floats, with NaN where it is missing."""
-        text = self.frame[column]
+        """Return the column as floats, indexed by line. A filled cell that is no number is an error."""
+        if self.is_plain(column):
+            return pd.Series(self._parsed[0][:, self.position[column]], self.lines)
         try:
-            return cells.numbers(text, lambda: self.has_decimal_commas)
+            return cells.numbers(self.text(column), lambda: self.has_decimal_commas)
         except cells.BadCell as bad:
             raise self.error(bad.line, column, str(bad)) from None
 
     def matrix(self, columns: Iterable[str]) -> np.ndarray:
-        """These columns as floats, of shape (n_rows, n_columns)."""
+        """Return these columns' `numbers`, of shape (n_rows, n_columns)."""
         names = list(columns)
-        text = self.frame[names].to_numpy()
-        if not self.has_decimal_commas:
-            try:
-                values = text.astype(float)
-                if not np.isinf(values).any():
-                    return values
-            except ValueError:
-                pass  # the slower reading below finds the cell, or knows its spelling
-        return np.array([self.numbers(name) for name in names]).reshape(len(names), len(self.frame)).T
+        values = self._parsed[0][:, [self.position[name] for name in names]]
+        for position, name in enumerate(names):
+            if not self.is_plain(name):
+                values[:, position] = self.numbers(name)
+        return values
 
-    def dates(self, column: str, missing: Iterable[str] = ()) -> pd.Series:
-        """The column as days since 1970, with NaN where it is missing or holds one of the `missing` codes."""
-        text = self.frame[column]
+    def dates(self, column: str) -> pd.Series:
+        """Return the column as days since 1970, indexed by line, with NaN where it is missing."""
         try:
-            return cells.dates(text.mask(text.isin(list(missing))))
+            return cells.dates(self.text(column))
         except cells.BadCell as bad:
             raise self.error(bad.line, column, str(bad)) from None
 
+    def with_rows(self, rows: Sequence[int]) -> "Table":
+        """Return the table with only the rows at these positions."""
+        return replace(self, lines=[self.lines[row] for row in rows], written=self.written[list(rows)])
+
+    def with_column(self, name: str, texts: Sequence[str | None]) -> "Table":
+        """Return the table with one more column."""
+        column = np.array(texts, dtype=object).reshape(-1, 1)
+        return replace(self, columns=[*self.columns, name], written=np.hstack([self.written, column]))
+
+    def blank(self, column: str, is_missing: np.ndarray) -> None:
+        """Empty some of a column's cells in place, since a copy would have to be parsed again."""
+        position = self.position[column]
+        self.values[is_missing, position] = np.nan
+        self.written[is_missing, position] = None
+        self.n_numbers[position] = int(np.isfinite(self.values[:, position]).sum())
+        self._texts.pop(column, None)
+
     def locate(self, line: int, column: str) -> str:
-        """Where a cell is, for a message."""
+        """Say where a cell is, for a message."""
         return f"{self.path}, {'row' if self.in_memory else 'line'} {line}, column {column}"
 
     def error(self, line: int, column: str, problem: str) -> InputError:
-        """The error to raise for a problem with one cell."""
+        """Return the error to raise for a problem with one cell."""
         return InputError(f"{self.locate(line, column)}: {problem}")
 
     @cached_property
-    def _columns_by_key(self) -> dict[str, list[str]]:
+    def position(self) -> dict[str, int]:
+        """Each column's place."""
+        return {name: position for position, name in enumerate(self.columns)}
+
+    @cached_property
+    def columns_by_key(self) -> dict[str, list[str]]:
+        """The columns that have each `column_key`."""
         grouped: dict[str, list[str]] = {}
         for name in self.columns:
             grouped.setdefault(column_key(name), []).append(name)
@@ -122,128 +192,47 @@ class Table:
     @cached_property
     def has_decimal_commas(self) -> bool:
         """Whether the table writes decimals with a comma."""
-        return any(cells.has_decimal_comma(cell) for cell in self.frame.to_numpy().flat if cell and "," in cell)
-
-
-def read_table(
-    path: Path,
-    is_header: Callable[[list[str]], bool],
-    expected: str,
-    *,
-    delimiters: str = "\t;,",
-    complete_rows: bool = False,
-) -> Table:
-    """Read a TSV, CSV or xlsx file, from its header down.
-
-    Parameters
-    ----------
-    path : Path
-        The file. Titles may stand above the header.
-    is_header : callable
-        Given a row's cells, says whether that row is the header.
-    expected : str
-        Describes the header, for the message if there is none.
-    delimiters : str
-        The characters that may separate cells.
-    complete_rows : bool
-        Whether a short row is an error, as in tables that programs write.
-
-    Raises
-    ------
-    NoHeader
-        If no row near the top is the header.
-    """
-    require_file(path)
-    is_workbook = path.suffix.lower() == ".xlsx"
-    size = _unpacked_size(path) if is_workbook else path.stat().st_size
-    if size > MAX_BYTES:
-        raise InputError(
-            f"{path} holds {size / 1e6:.0f} MB, over the limit of {MAX_BYTES / 1e6:.0f} MB for a table. "
-            "Keep only the rows and columns that are needed."
+        others = (self.written[:, position] for position, is_plain in enumerate(self._with_points[1]) if not is_plain)
+        return any(
+            isinstance(cell, str) and "," in cell and cells.has_decimal_comma(cell.strip())
+            for column in others
+            for cell in column
         )
-    found = []
+
+    @cached_property
+    def _texts(self) -> dict[str, dict[int, str]]:
+        return {}
+
+    @cached_property
+    def _with_points(self) -> tuple[np.ndarray, list[bool]]:
+        return _parse(self.written.T, len(self.lines))
+
+    @cached_property
+    def _parsed(self) -> tuple[np.ndarray, list[bool]]:
+        if not self.has_decimal_commas:
+            return self._with_points
+        # Beside decimal commas, a point may group thousands. That is left to `cells.numbers`.
+        swap = str.maketrans({",": ".", ".": "?"})
+        swapped = ([cell.translate(swap) if isinstance(cell, str) else cell for cell in c] for c in self.written.T)
+        return _parse([np.array(column, dtype=object) for column in swapped], len(self.lines))
+
+
+def _parse(columns: Sequence[np.ndarray] | np.ndarray, n_rows: int) -> tuple[np.ndarray, list[bool]]:
+    """Return the numbers of the plain columns, of shape (n_rows, n_columns), and which columns those are."""
+    values = np.full((len(columns), n_rows), np.nan)
+    is_plain = np.zeros(len(columns), dtype=bool)
+    for position, column in enumerate(columns):
+        with suppress(ValueError, TypeError, OverflowError):
+            values[position] = _as_floats(column)
+            # Python reads 1_02 as a number.
+            is_plain[position] = not n_rows or "_" not in str(column[0])
+    is_plain &= ~np.isinf(values).any(axis=1)
+    values[~is_plain] = np.nan
+    return values.T, is_plain.tolist()
+
+
+def _as_floats(column: np.ndarray) -> np.ndarray:
     try:
-        for rows in _sheets(path) if is_workbook else _splittings(path, delimiters):
-            first = next((row for row in islice(rows, MAX_TITLE_ROWS) if is_header(row[1])), None)
-            if first:
-                found.append((*first, rows))
-        if not found:
-            raise NoHeader(f"{path} has no header row with {expected}.")
-        if is_workbook and len(found) > 1:
-            raise InputError(f"{path} has a table on several sheets. Save each as a file of its own.")
-        # The right delimiter finds the header first, and splits it into the most cells.
-        _, header, rows = min(found, key=lambda candidate: (candidate[0], -sum(map(bool, candidate[1]))))
-        return Table(path, _frame(path, header, rows, complete_rows))
-    except csv.Error as error:
-        raise InputError(f"{path} cannot be read as a table ({error}). Check its quotation marks.") from error
-
-
-def table_from_frame(frame: pd.DataFrame) -> Table:
-    """A data frame, whose column names are text, as the table that a file with its values would give."""
-    name = Path("the data frame")
-    _check_names_differ(name, list(frame.columns))
-    rows = [[cells.cell_text(value) for value in row] for row in frame.astype(object).to_numpy()]
-    text = pd.DataFrame(rows, index=range(1, len(frame) + 1), columns=frame.columns, dtype=object)
-    return Table(name, text.dropna(how="all"), in_memory=True)
-
-
-def read_text(path: Path) -> str:
-    """A UTF-8 file's text, without any byte order mark."""
-    try:
-        return require_file(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).') from error
-
-
-def _splittings(path: Path, delimiters: str) -> list[Iterator[Row]]:
-    text = read_text(path)
-
-    def split(delimiter: str) -> Iterator[Row]:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        for row in reader:
-            if any("\n" in cell and delimiter in cell.partition("\n")[2] for cell in row[-1:]):
-                raise csv.Error(f"a quotation that is never closed reaches line {reader.line_num}")
-            yield reader.line_num, [cell.strip() for cell in row]
-
-    return [split(delimiter) for delimiter in delimiters if delimiter in text or delimiter == delimiters[0]]
-
-
-def _unpacked_size(path: Path) -> int:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return sum(member.file_size for member in archive.infolist())
-    except zipfile.BadZipFile as error:
-        raise InputError(f"{path} is not an xlsx workbook. Save it again as xlsx or CSV.") from error
-
-
-def _sheets(path: Path) -> list[Iterator[Row]]:
-    def as_text(cell: object) -> str:
-        return cell.isoformat() if isinstance(cell, datetime) else str(cell).strip()
-
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-    return [enumerate(sheet.map(as_text).to_numpy().tolist(), start=1) for sheet in sheets.values()]
-
-
-def _check_names_differ(path: Path, columns: list[str]) -> None:
-    repeated = [name for name, count in Counter(columns).items() if count > 1]
-    if repeated:
-        raise InputError(f"{path} has more than one column called {listing(repeated)}. Rename or remove one.")
-
-
-def _frame(path: Path, header: list[str], rows: Iterator[Row], complete_rows: bool) -> pd.DataFrame:
-    named = [position for position, name in enumerate(header) if name]
-    _check_names_differ(path, [header[position] for position in named])
-    width = named[-1] + 1
-    body = {}
-    for line, row in rows:
-        if not any(row) or row == header:
-            continue
-        if any(row[len(header) :]) or (complete_rows and len(row) < width):
-            raise InputError(
-                f"{path}, line {line}: {len(row)} cells under a header of {width}. "
-                "Look for a stray or missing separator, or a file that was cut short."
-            )
-        row += [""] * (width - len(row))
-        body[line] = [None if row[i].casefold() in cells.MISSING else cells.one_form(row[i]) for i in named]
-    columns = [header[position] for position in named]
-    return pd.DataFrame(list(body.values()), index=list(body), columns=columns, dtype=object)
+        return column.astype(float)
+    except (ValueError, TypeError):
+        return np.array([None if cell in cells.USUAL_GAPS else cell for cell in column], dtype=object).astype(float)

@@ -4,14 +4,17 @@ import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import pandas as pd
 
 from bidsapp.clinical.acquisition import DEVICE_FIELDS, MODEL_FIELDS, SPELLINGS
-from bidsapp.clinical.cells import one_form
+from bidsapp.clinical.cells import BadCell, dates, plain_code
 from bidsapp.clinical.diagnoses import standard_diagnosis
 from bidsapp.clinical.dialects import Dialect
+from bidsapp.clinical.dictionary import NOTHING_STATED
+from bidsapp.clinical.moments import DAYS_PER_YEAR, per_year
 from bidsapp.clinical.sheets import Sheet
 from bidsapp.clinical.tables import column_key
 
@@ -26,7 +29,7 @@ OTHER_LABEL_COLUMNS = ("dxchange", "dxcurren", "dx1", "naccudsd")
 
 # No known variable can be negative, so these common codes mean "missing" in any cohort's table.
 _NEGATIVE_CODES = (-1, -4)
-_SEXES = {"m": "M", "male": "M", "man": "M", "f": "F", "female": "F", "woman": "F", "o": "O", "other": "O"}
+SEXES = {"m": "M", "male": "M", "man": "M", "f": "F", "female": "F", "woman": "F", "o": "O", "other": "O"}
 # Columns that say yes or no to one sex. They are read where no table has a column for sex itself.
 SEX_INDICATORS = {"male": {"1": "M", "0": "F"}, "female": {"1": "F", "0": "M"}}
 _GENOTYPE = re.compile(r"[eε]?([234])\s*[/,_ -]?\s*[eε]?([234])", re.IGNORECASE)
@@ -34,46 +37,61 @@ _HEAD_SIZE_COLUMNS = (
     *("head_size", "eTIV", "EstimatedTotalIntraCranialVol", "ICV", "IntraCranialVol", "TIV"),
     *("intracranial_volume", "total_intracranial_volume"),
 )
+_BIRTH_COLUMNS = ("birth_date", "date_of_birth", "dob", "birthday", "birth_year", "year_of_birth", "yob")
 _FAMILY_COLUMNS = (
     *("family_id", "famid", "rel_family_id", "family", "fid", "pedigree_id", "pedigree", "ped_id"),
     *("twin_pair_id", "twin_pair", "pair_id"),
 )
 
 
-def plain_code(text: str) -> str:
-    """1, 1.0 and 1,0 are one code."""
-    text = one_form(text)
-    if re.fullmatch(r"-?\d+[.,]\d+", text):
-        return text.replace(",", ".").rstrip("0").removesuffix(".")
-    return text
-
-
 def as_text(sheet: Sheet, column: str) -> pd.Series:
-    """The column as text, without the dialect's codes for missing values."""
-    codes = sheet.table.frame[column].dropna().map(plain_code)
-    missing = [str(code) for code in sheet.dialect.missing_codes_in(column)]
-    return codes[~codes.isin(missing)] if missing else codes
+    """Read the column as text."""
+    return pd.Series({line: plain_code(text) for line, text in sheet.texts(column).items()}, dtype=object)
 
 
 def as_number(sheet: Sheet, column: str) -> pd.Series:
-    """The column as numbers, without the dialect's codes for missing values.
-
-    In a column that has other negative values, such as z-scores, a negative code counts as a value.
-    """
-    numbers = sheet.table.numbers(column).dropna()
-    is_code = numbers.isin(sheet.dialect.missing_codes_in(column))
-    if (numbers[~is_code] < 0).any():
-        is_code &= numbers >= 0
-    return numbers[~is_code]
+    """Read the column as numbers."""
+    return sheet.table.numbers(column).dropna()
 
 
 def as_amount(sheet: Sheet, column: str) -> pd.Series:
-    """The column as numbers that cannot be negative."""
-    numbers = sheet.table.numbers(column).dropna()
-    numbers = numbers[~numbers.isin([*_NEGATIVE_CODES, *sheet.dialect.missing_codes_in(column)])]
+    """Read the column as numbers that cannot be negative."""
+    numbers = as_number(sheet, column)
+    numbers = numbers[~numbers.isin(_NEGATIVE_CODES)]
     for line, value in numbers[numbers < 0].items():
         raise sheet.table.error(line, column, f"{value:g} cannot be right. Write n/a if it is missing.")
     return numbers
+
+
+def as_age(sheet: Sheet, column: str) -> pd.Series:
+    """Read the column as ages in years, from the units that are stated or that its name gives."""
+    return as_amount(sheet, column) / units_per_year(sheet, column)
+
+
+def units_per_year(sheet: Sheet, column: str) -> float:
+    """Return how many of a column's units make a year. Where nothing says, they are years."""
+    return per_year(sheet.statement_on(column).units) or per_year(column) or 1.0
+
+
+def as_date(sheet: Sheet, column: str) -> pd.Series:
+    """Read the column as days since 1970."""
+    return sheet.table.dates(column).dropna()
+
+
+def as_birth_date(sheet: Sheet, column: str) -> pd.Series:
+    """Read the column as days since 1970. A month alone stands for its middle, and so does a year."""
+
+    def in_full(text: str) -> str:
+        text = re.sub(r"^(\d{1,2})[./-](\d{4})$", r"\2-\1", plain_code(text))
+        return f"{text}-07-01" if re.fullmatch(r"\d{4}", text) else re.sub(r"^(\d{4}-\d\d?)$", r"\1-15", text)
+
+    try:
+        days = dates(as_text(sheet, column).map(in_full))
+    except BadCell as bad:
+        raise sheet.table.error(bad.line, column, str(bad)) from None
+    # A year of two digits, such as 45, is read as one to come.
+    today = (date.today() - date(1970, 1, 1)).days
+    return days.where(days <= today, days - 100 * DAYS_PER_YEAR)
 
 
 def as_mmse(sheet: Sheet, column: str) -> pd.Series:
@@ -86,18 +104,27 @@ def as_mmse(sheet: Sheet, column: str) -> pd.Series:
 
 def as_sex(sheet: Sheet, column: str) -> pd.Series:
     """The column as M, F or O. Codes that neither the sidecar nor the dialect explains stay as they are."""
-    levels = SEX_INDICATORS.get(column_key(column)) or sheet.levels(column) or sheet.dialect.sex_codes
-    return as_text(sheet, column).map(lambda code: _SEXES.get(str(levels.get(code, code)).casefold(), code.upper()))
+    levels = SEX_INDICATORS.get(column_key(column)) or sheet.statement_on(column).levels or sheet.dialect.sex_codes
+    return as_text(sheet, column).map(lambda code: SEXES.get(str(levels.get(code, code)).casefold(), code.upper()))
 
 
 def as_label(sheet: Sheet, column: str) -> pd.Series:
-    """The column as labels. Numeric codes become diagnoses if the sidecar or the dialect explains them all."""
+    """Read the column as labels, with the meanings that the dictionary or the file gives its codes.
+
+    Other numeric codes become diagnoses if the sidecar explains them all, or the dialect nearly all.
+    """
     codes = as_text(sheet, column)
-    if not codes.map(str.isdigit).all():
-        return codes.map(lambda text: _label_of_text(text, sheet.dialect, column))
-    from_sidecar = {code: standard_diagnosis(text) for code, text in sheet.levels(column).items()}
-    meanings = from_sidecar or sheet.dialect.label_codes.get(column_key(column), {})
-    return codes.map(meanings) if all(meanings.get(code) for code in codes.unique()) else codes
+    own = {**sheet.table.stated.get(column, NOTHING_STATED).levels, **sheet.declared.get(column, NOTHING_STATED).levels}
+    meanings = {plain_code(code).casefold(): meaning for code, meaning in own.items()}
+    if meanings or not codes.map(str.isdigit).all():
+        return codes.map(lambda text: meanings.get(text.casefold()) or _label_of_text(text, sheet.dialect, column))
+    from_sidecar = {code: standard_diagnosis(text) for code, text in sheet.statement_on(column).levels.items()}
+    decoded = codes.map(from_sidecar or sheet.dialect.label_codes.get(column_key(column), {}))
+    # A table with the code 0, or with many unknown ones, does not have the cohort's coding.
+    is_explained = decoded.notna().all() or (
+        not from_sidecar and decoded.notna().mean() > 0.9 and "0" not in set(codes)
+    )
+    return decoded.where(decoded.notna(), codes) if is_explained else codes
 
 
 def _label_of_text(text: str, dialect: Dialect, column: str) -> str:
@@ -115,7 +142,7 @@ def as_e4_carrier(sheet: Sheet, column: str) -> pd.Series:
             return pd.Series()
         second = table.find(column[:-1] + "2")
         if second is None:
-            raise table.error(table.frame.index[0], column, "the second allele's column is missing.")
+            raise table.error(table.lines[0], column, "the second allele's column is missing.")
         return _carriers_by_alleles(sheet, [column, second])
 
     carriers = {}
@@ -193,11 +220,12 @@ VARIABLES = {
     for variable in (
         Variable(
             "age",
-            as_amount,
+            as_age,
             ("age", "age_at_scan", "age_at_visit", "age_years", "naccage"),
             ("age_bl", "ageatentry"),
             tolerance=1,
         ),
+        Variable("birth_date", as_birth_date, _BIRTH_COLUMNS, is_constant=True, tolerance=DAYS_PER_YEAR),
         Variable("sex", as_sex, ("sex", "gender", "ptgender", "m/f"), is_constant=True),
         Variable(
             "education",

@@ -11,9 +11,8 @@ import pandas as pd
 
 from bidsapp.clinical import acquisition
 from bidsapp.clinical.acquisition import DEVICE_FIELDS, MODEL_FIELDS, SPELLINGS, field_of, is_unknown
-from bidsapp.clinical.cells import number
+from bidsapp.clinical.cells import number, plain_code
 from bidsapp.clinical.records import CellReader, Clinical
-from bidsapp.clinical.variables import plain_code
 from bidsapp.cohort.covariates import COVARIATES
 from bidsapp.cohort.lookups import Lookup
 from bidsapp.cohort.visits import Visit

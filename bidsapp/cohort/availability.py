@@ -127,7 +127,9 @@ def _with_parts(dataset: Dataset, choices: Sequence[Choice]) -> Dataset:
             table = table.loc[:, choice.among(list(table.columns), "region or column")]
             kept_columns[name] = tuple(table.columns)
             columns = without_features(name, set(whole.columns) - set(table.columns), columns)
-            specs[name] = spec_of_part(spec, choice, table if name in dataset.block_tables else None)
+            specs[name] = spec_of_part(
+                spec, choice, table if name in dataset.block_tables else None, dataset.entries_of(name)
+            )
     return replace(dataset, specs=specs, choices=tuple(choices), kept_columns=kept_columns, sheet_columns=columns)
 
 

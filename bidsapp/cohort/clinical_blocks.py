@@ -1,28 +1,23 @@
 """Blocks whose values come from clinical tables: the known ones such as `csf`, and whole tables by their name."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from bidsapp.block_specs import BLOCKS, table_spec
 from bidsapp.blocks import BlockSpec
-from bidsapp.clinical.cells import looks_numeric
+from bidsapp.clinical.dictionary import Column, Role
 from bidsapp.clinical.records import Clinical
 from bidsapp.clinical.scores import is_test_score
-from bidsapp.clinical.sheets import KEYS, Sheet
-from bidsapp.clinical.tables import column_key
-from bidsapp.clinical.variables import (
-    CIRCUMSTANCES,
-    LABEL_COLUMNS,
-    OTHER_LABEL_COLUMNS,
-    SEX_INDICATORS,
-    Variable,
-    as_number,
-)
 from bidsapp.clinical.volumes import volume_columns
 from bidsapp.cohort.lookups import Lookup, look_up
+from bidsapp.cohort.sheet_columns import SheetColumn, joined
+from bidsapp.cohort.sheet_reading import SheetReader
 from bidsapp.cohort.visits import Visit
+
+# A table that is asked for gives all its numbers, but not these.
+_NO_MEASURES = (Role.ID, Role.IGNORED, Role.EVENT, Role.CENSORED, Role.LAST_CONTACT)
 
 
 def known_blocks(visits: Sequence[Visit], clinical: Clinical, label_column: str | None) -> dict[BlockSpec, Lookup]:
@@ -38,7 +33,7 @@ def known_blocks(visits: Sequence[Visit], clinical: Clinical, label_column: str 
 
 
 def table_blocks(
-    visits: Sequence[Visit], clinical: Clinical, label_column: str | None, wanted: Collection[str] | None
+    visits: Sequence[Visit], clinical: Clinical, reader: SheetReader, wanted: Collection[str] | None
 ) -> dict[BlockSpec, Lookup]:
     """A block for each further table. Only the `wanted` ones are read, or all if that is None."""
     blocks = {}
@@ -52,20 +47,24 @@ def table_blocks(
             message = f"The table {stem} was not loaded as a block. Name it in the features of load_dataset."
             blocks[table_spec(name)] = Lookup.refused(visits, message)
             continue
-        candidates = candidate_columns(sheet, clinical, label_column)
-        columns = feature_columns(sheet, clinical, candidates)
+        candidates = sorted(
+            (column for column in reader.columns_of(sheet) if column.source), key=lambda column: column.name
+        )
+        numeric = [column for column in candidates if sheet.table.is_numeric(column.name)]
+        # Head size, scanner and family are features only where a table has nothing else.
+        columns = [column for column in numeric if _is_measure(column, sheet.statement_on(column.name).role)] or [
+            column for column in numeric if column.role is Role.COVARIATE
+        ]
         if not columns:
             blocks[table_spec(name)] = Lookup.refused(
                 visits, f"{sheet.path} has no numeric columns to use as features."
             )
             continue
-        lookup = look_up([of_one_sheet(sheet, column) for column in columns], visits, clinical)
+        lookup = joined({column.name: [column] for column in columns})
         spare = {
-            column: look_up([of_one_sheet(sheet, column)], visits, clinical)
-            for column in set(candidates).difference(columns)
-            if has_numbers(sheet, column)
+            column.name: joined({column.name: [column]}) for column in candidates if column.name not in lookup.entries
         }
-        blocks[spec_of_table(name, lookup.values)] = replace(lookup, spare=spare)
+        blocks[spec_of_table(name, lookup.values, lookup.entries)] = replace(lookup, spare=spare)
     return blocks
 
 
@@ -74,63 +73,29 @@ def table_block_name(stem: str) -> str:
     return f"{stem}_table" if stem in BLOCKS else stem
 
 
-def spec_of_table(name: str, values: pd.DataFrame, circular: Collection[str] = ()) -> BlockSpec:
+def spec_of_table(
+    name: str, values: pd.DataFrame, entries: Mapping[str, Column], circular: Collection[str] = ()
+) -> BlockSpec:
     """What a table's name and columns say about how it must be prepared."""
-    holds_volumes = 2 * len(volume_columns(name, values)) >= max(values.notna().any().sum(), 1)
+    holds_volumes = 2 * len(volume_columns(name, values, entries)) >= max(values.notna().any().sum(), 1)
     is_named_for_scores = is_test_score(name) and not holds_volumes
     spec = table_spec(name, defines_diagnosis=is_named_for_scores, scales_with_head_size=bool(holds_volumes))
-    spec = with_scores(spec, values, circular)
+    spec = with_scores(
+        spec, values, [*circular, *(feature for feature, entry in entries.items() if entry.stated.role is Role.TEST)]
+    )
     return replace(spec, is_harmonized=not spec.defines_diagnosis)
 
 
 def with_scores(spec: BlockSpec, values: pd.DataFrame, circular: Collection[str] = ()) -> BlockSpec:
     """The spec, saying whether all of the columns are test scores, or else which are. The `circular` count as such."""
-    scores = tuple(column for column in values.columns if is_test_score(column) or column in circular)
+    scores = tuple(column for column in values.columns.tolist() if is_test_score(column) or column in circular)
     if spec.defines_diagnosis or len(scores) == len(values.columns):
         return replace(spec, defines_diagnosis=True, score_columns=())
     return replace(spec, score_columns=scores)
 
 
-def candidate_columns(sheet: Sheet, clinical: Clinical, label_column: str | None) -> list[str]:
-    """A table's columns, sorted, without keys, diagnoses, age, sex, education and site."""
-    keys = [*sheet.key_columns, *(name for names in KEYS.values() for name in names)]
-    left_out = {column_key(column) for column in (label_column or "", *LABEL_COLUMNS, *OTHER_LABEL_COLUMNS, *keys)}
-
-    def is_feature(column: str) -> bool:
-        if column_key(column) in SEX_INDICATORS and column_key(column) not in left_out:
-            return True  # a saved model may have it, or a block of its own
-        is_covariate = any(clinical.is_read_from(name, column) for name in ("age", "sex", "education", "site"))
-        return not (is_covariate or column_key(column) in left_out or column_key(column).startswith(("dx", "diagnos")))
-
-    return sorted(filter(is_feature, sheet.table.columns))
-
-
-def feature_columns(sheet: Sheet, clinical: Clinical, candidates: Sequence[str]) -> list[str]:
-    """The numeric candidates. Head size, scanner and family are left out, unless there is nothing else."""
-    numeric = [column for column in candidates if _is_numeric(sheet, column)]
-    return [column for column in numeric if not is_circumstance(column, clinical)] or numeric
-
-
-def is_circumstance(column: str, clinical: Clinical) -> bool:
-    """Whether a column holds sex, head size, the family, or how the scan was made."""
-    return any(clinical.is_read_from(name, column) for name in ("sex", *CIRCUMSTANCES))
-
-
-def has_numbers(sheet: Sheet, column: str) -> bool:
-    """Whether any of a column's cells is a number."""
-    return any(map(looks_numeric, sheet.texts(column).values()))
-
-
-def _is_numeric(sheet: Sheet, column: str) -> bool:
-    # A column of numbers with a typo must reach the decoder, which names the cell.
-    text = sheet.table.frame[column].dropna()
-    return text.map(looks_numeric).sum() > len(text) / 2
-
-
-def of_one_sheet(sheet: Sheet, column: str) -> Variable:
-    """A column as numbers. Another table's column of the same name is another variable."""
-
-    def decode(other: Sheet, column: str) -> pd.Series:
-        return as_number(sheet, column) if other is sheet else pd.Series()
-
-    return Variable(column, decode, (column,))
+def _is_measure(column: SheetColumn, stated: Role | None) -> bool:
+    """Tell whether a column of a table that is asked for is a feature. `stated` is its role, if anyone says so."""
+    if column.role is Role.COVARIATE:
+        return column.entry.variable == "mean_fd"
+    return column.role not in _NO_MEASURES and stated in (None, Role.MEASUREMENT, Role.TEST, Role.SUMMARY)

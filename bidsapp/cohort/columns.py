@@ -1,27 +1,38 @@
 """Any column of the clinical tables as a covariate, under whichever name the user gives it."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from bidsapp.clinical.cells import number
+from bidsapp.clinical.dictionary import Role
 from bidsapp.clinical.records import Clinical
 from bidsapp.clinical.tables import column_key
 from bidsapp.clinical.variables import MEASUREMENTS, VARIABLES
 from bidsapp.cohort.covariates import COVARIATES
 from bidsapp.cohort.lookups import Lookup, look_up, look_up_each
+from bidsapp.cohort.sheet_columns import SheetColumn
+from bidsapp.cohort.sheet_reading import SheetReader
 from bidsapp.cohort.visits import Visit
 
 
 def look_up_columns(
-    visits: Sequence[Visit], clinical: Clinical, label_column: str | None, wanted: Collection[str] | None
-) -> dict[str, Lookup]:
-    """By name: the `wanted` columns, or all if that is None. A cell is a float if it is a number, and else text."""
+    visits: Sequence[Visit],
+    clinical: Clinical,
+    reader: SheetReader,
+    label_column: str | None,
+    wanted: Collection[str] | None,
+) -> dict[str, Lookup | SheetColumn]:
+    """Look up the `wanted` columns, or all if that is None. A cell is a float if it is a number, and else text."""
     keys = None if wanted is None else set(map(column_key, wanted))
-    known = set(map(column_key, VARIABLES.keys() - {"family"}))
-    lookups = {}
+    if keys:
+        keys |= _ends_of_follow_up(clinical, keys)
+    known = set(map(column_key, VARIABLES.keys() - {"family", "birth_date"}))
+    numeric = _plain_columns(clinical, reader) if keys is None else {}
+    lookups: dict[str, Lookup | SheetColumn] = {}
     for key, column in {column_key(column): column for column in reversed(clinical.columns)}.items():
         if key not in known and (keys is None or key in keys):
-            lookups[column] = _look_up_column(column, visits, clinical)
+            lookups[column] = numeric.get(column) or _look_up_column(column, visits, clinical)
     for name in MEASUREMENTS:
         if label_column and clinical.is_read_from(name, label_column):
             lookups[name] = Lookup.refused(visits, is_the_label(name))
@@ -46,6 +57,27 @@ def is_the_label(name: str) -> str:
     return f"{name} is the label, so it cannot be matched on, adjusted for or put in the baseline. Name another column."
 
 
+def _ends_of_follow_up(clinical: Clinical, keys: Collection[str]) -> set[str]:
+    """Return the keys of the columns that a time to an event may need, although no option names them."""
+    dates = {column_key(name) for sheet in clinical.sheets for name in sheet.date_columns}
+    declared = (
+        name for sheet in clinical.sheets for name, said in sheet.declared.items() if said.role is Role.LAST_CONTACT
+    )
+    return set(map(column_key, declared)) | (set() if dates.isdisjoint(keys) else dates)
+
+
+def _plain_columns(clinical: Clinical, reader: SheetReader) -> dict[str, SheetColumn]:
+    """Return the columns of plain numbers that one table alone has. Their table is read at once, as for a block."""
+    n_tables = Counter(column_key(name) for sheet in clinical.sheets for name in sheet.table.columns)
+    return {
+        column.name: column
+        for sheet in clinical.sheets
+        if not sheet.owner
+        for column in reader.columns_of(sheet)
+        if column.source and sheet.table.is_plain(column.name) and n_tables[column_key(column.name)] == 1
+    }
+
+
 def _look_up_column(column: str, visits: Sequence[Visit], clinical: Clinical) -> Lookup:
     earlier = {}
 
@@ -53,7 +85,8 @@ def _look_up_column(column: str, visits: Sequence[Visit], clinical: Clinical) ->
         cell = clinical.column_at_scan(column, visit.person, visit.session, _number_or_text)
         if cell and clinical.is_after_scan(cell, visit.person, visit.session):
             history = clinical.cells_in(column, visit.person, _number_or_text)
-            earlier[visit.row, column] = clinical.until_scan(history, visit.person, visit.session)
+            known = clinical.until_scan(history, visit.person, visit.session)
+            earlier[visit.row, column] = known.value if known else None
         return cell.value if cell else None
 
     lookup = look_up_each(column, value_at, visits)

@@ -6,10 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bidsapp.clinical.acquisition import SPELLINGS
+from bidsapp.clinical.cells import plain_code
 from bidsapp.clinical.identifiers import session_key, split_visit
 from bidsapp.clinical.records import Clinical
 from bidsapp.clinical.tables import column_key
-from bidsapp.clinical.variables import VARIABLES, Variable, as_number, as_text, plain_code
+from bidsapp.clinical.variables import VARIABLES, Variable, as_number, as_text
 from bidsapp.cohort.comparisons import ORDERINGS, SEX_WORDS, parts_of
 from bidsapp.cohort.lookups import Lookup, cell_of
 from bidsapp.cohort.visits import Visit

@@ -14,15 +14,16 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.blocks import BlockSpec
+from bidsapp.clinical.dictionary import SIZE, Column, Dictionary, Role
 from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.timeline import History
 from bidsapp.cohort.column_kinds import as_kind, holds_categories
 from bidsapp.cohort.columns import is_the_label
 from bidsapp.cohort.covariates import COVARIATES, MISSING_BLOCKS, beside, covariates_of, one_spelling
-from bidsapp.cohort.histories import History
-from bidsapp.cohort.lookups import FollowUp, Lookup
+from bidsapp.cohort.lookups import Lookup
 from bidsapp.cohort.parts import Choice
 from bidsapp.cohort.plan import CohortPlan
-from bidsapp.cohort.sheet_columns import ColumnUse, SheetColumn, column_uses
+from bidsapp.cohort.sheet_columns import ColumnUse, SheetColumn, column_uses, joined
 from bidsapp.cohort.timelines import Timeline
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError, choices_hint
@@ -92,6 +93,8 @@ class Dataset:
         One row per block that anyone has.
     exclusions : DataFrame
         As `exclusions.tsv`.
+    column_table : DataFrame
+        As `columns.tsv`: what each column of the tables was taken for, and why.
     notes : tuple of str
         What was passed over or assumed.
     """
@@ -108,7 +111,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     listed_parts: tuple[Exclusion, ...] = ()  # the sessions and scans of --exclude, whose people may stay
     findings: tuple[AnyFinding, ...] = ()
-    columns: Mapping[str, Lookup] = field(default_factory=dict)  # further ones, which can become covariates
+    columns: Mapping[str, Lookup | SheetColumn] = field(default_factory=dict)  # further ones, for covariates
     known_names: Mapping[str, str] = field(default_factory=dict)  # the known variable that a `column_key` means
     chosen: Mapping[str, bool] = field(default_factory=dict)  # the further covariates, and whether each is a category
     sheet_columns: tuple[SheetColumn, ...] = ()  # of the tables that were divided into blocks
@@ -117,6 +120,7 @@ class Dataset:
     timelines: Mapping[int, Timeline] = field(default_factory=dict)  # by `Visit.row`, if the features are changes
     derived: Mapping[str, Mapping[int, Any]] = field(default_factory=dict)  # an analysis's covariates, by `Visit.row`
     skipped_blocks: tuple[BlockSpec, ...] = ()  # those that a recipe would have taken, but could not
+    dictionary: Dictionary = field(default_factory=Dictionary)
 
     def __post_init__(self) -> None:
         of_study = ("specs", "variables", "block_tables", "columns", "known_names")
@@ -145,8 +149,8 @@ class Dataset:
             default FreeSurfer's and ENIGMA's columns form their usual blocks, and the other measurements the block
             ``"features"``, as in a spreadsheet.
         **options
-            `include`, `exclude`, `label_column`, `columns`, `clinical`, `visit_window`, `participant_label`,
-            `session_label` and `sessions`, as the options of the command.
+            `include`, `exclude`, `label_column`, `columns`, `dictionary`, `clinical`, `visit_window`,
+            `participant_label`, `session_label` and `sessions`, as the options of the command.
 
         Returns
         -------
@@ -234,7 +238,22 @@ class Dataset:
     @property
     def column_uses(self) -> list[ColumnUse]:
         """The role of each column of a spreadsheet, and the blocks in which it is a feature."""
-        return column_uses(self.sheet_columns, self.specs, self.chosen)
+        return column_uses(self.sheet_columns, self._dictionary_in_use, self.specs)
+
+    @property
+    def column_table(self) -> pd.DataFrame:
+        return self._dictionary_in_use.to_frame()
+
+    def entries_of(self, block: str) -> Mapping[str, Column]:
+        """Return what the dictionary says of each feature of a block. Scans give none."""
+        return self.block_tables[block].entries if block in self.block_tables else {}
+
+    def entry_of(self, name: str) -> Column:
+        """Return what the dictionary says of a column, however it is spelt, or of a known variable's column."""
+        entries = self.dictionary.columns
+        entry = next((entry for entry in entries if column_key(entry.name) == column_key(name)), None)
+        entry = entry or next((entry for entry in entries if entry.variable == self.covariate_name(name)), None)
+        return entry or Column("", name, Role.EMPTY, "")
 
     def covariate_name(self, name: str) -> str:
         """What `covariates` calls a column or a known variable, however the user spelt it."""
@@ -268,7 +287,7 @@ class Dataset:
         kinds = {}
         for name in wanted:
             self._check_column(name)
-            if name not in self.chosen and self._lookup_of(name):
+            if name not in self.chosen and self.lookup_of(name):
                 kinds[name] = holds_categories(name, self._column(name))
         dataset = self.using_kinds(kinds)
         covariates = dataset.covariates
@@ -285,9 +304,7 @@ class Dataset:
     def using_kinds(self, is_category: Mapping[str, bool]) -> "Dataset":
         """With these columns as covariates of the given kinds. One that the study lacks stays unknown."""
         label = column_key(self.label_column or "")
-        added = {
-            name: kind for name, kind in is_category.items() if self._lookup_of(name) and column_key(name) != label
-        }
+        added = {name: kind for name, kind in is_category.items() if self.lookup_of(name) and column_key(name) != label}
         keys = set(map(column_key, added))
         kept = {name: kind for name, kind in self.chosen.items() if column_key(name) not in keys}
         return replace(self, chosen=kept | added)
@@ -296,10 +313,6 @@ class Dataset:
         """A clinical variable's value at each visit."""
         return self.variables[variable].of(self.visits).iloc[:, 0]
 
-    def follow_up(self, visit: Visit) -> FollowUp:
-        """The person's labels at later clinical visits, each with the months since this one."""
-        return self.variables["follow_up"].of([visit]).iat[0, 0]
-
     def history(self, visit: Visit) -> History:
         """The person's label at every clinical visit, with the years since this scan."""
         return self.variables["history"].of([visit]).iat[0, 0]
@@ -307,7 +320,7 @@ class Dataset:
     def has_column(self, name: str) -> bool:
         """Whether `cells_of` knows the name."""
         name = self.covariate_name(name)
-        return self.is_label(name) or name in COVARIATES or self._lookup_of(name) is not None
+        return self.is_label(name) or name in COVARIATES or self.lookup_of(name) is not None
 
     def is_label(self, name: str) -> bool:
         """Whether the name is that of the labels' column."""
@@ -409,12 +422,28 @@ class Dataset:
         heading = f"<p><strong>{escape(self.origin.name)}</strong>: {escape(self._overview())}.</p>"
         return heading + self.blocks.to_html(index=False)
 
-    def _lookup_of(self, column: str) -> Lookup | None:
+    def lookup_of(self, column: str) -> Lookup | None:
+        """Return the values of one of the further `columns`, however it is spelt."""
         key = column_key(column)
-        return next((lookup for name, lookup in self.columns.items() if column_key(name) == key), None)
+        found = next((lookup for name, lookup in self.columns.items() if column_key(name) == key), None)
+        return joined({found.name: [found]}) if isinstance(found, SheetColumn) else found
+
+    @property
+    def _dictionary_in_use(self) -> Dictionary:
+        """The dictionary with what this analysis made of the columns: its covariates, and the volumes it corrects."""
+        sizes = [self.entries_of(name) for name, spec in self.specs.items() if spec.scales_with_head_size]
+        corrected = {entry[:2] for entries in sizes for entry in entries.values() if not entry.units}
+        dictionary = self.dictionary.revised(
+            entry._replace(units=SIZE) for entry in self.dictionary.columns if entry[:2] in corrected
+        )
+        return dictionary.revised(
+            entry._replace(role=Role.COVARIATE, evidence="an option of the analysis")
+            for entry in dictionary.columns
+            if entry.name in self.chosen and not entry.variable
+        )
 
     def _column(self, name: str) -> pd.Series:
-        lookup = self._lookup_of(name)
+        lookup = self.lookup_of(name)
         assert lookup
         return lookup.of(self.visits).iloc[:, 0]
 
@@ -423,11 +452,11 @@ class Dataset:
             raise InputError(is_the_label(name))
         if self.known_names.get(column_key(name)) == "family":
             raise InputError("The family is no covariate: relatives are kept together in any case. Leave it out.")
-        if name == MISSING_BLOCKS and not self._lookup_of(name):
+        if name == MISSING_BLOCKS and not self.lookup_of(name):
             raise InputError(
                 "No model may know which blocks are missing, and they are matched on anyway. Leave it out."
             )
-        if name in COVARIATES or self._lookup_of(name):
+        if name in COVARIATES or self.lookup_of(name):
             return
         if name in self.origin.columns or name in self.known_names.values():
             raise InputError(f"The column {name} was not loaded. Give load_dataset the keyword that names it too.")

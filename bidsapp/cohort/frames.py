@@ -7,24 +7,25 @@ from typing import Any
 
 import pandas as pd
 
-from bidsapp.clinical.identifiers import session_key, session_order
+from bidsapp.clinical.declarations import Declaration
+from bidsapp.clinical.identifiers import session_key
+from bidsapp.clinical.meanings import check_values
 from bidsapp.clinical.records import Clinical
 from bidsapp.clinical.sheets import Sheet
 from bidsapp.clinical.study_sheet import StudySheet
+from bidsapp.clinical.timeline import VisitOrder
 from bidsapp.cohort.choices import check_tables_join, chosen_people, in_sessions
-from bidsapp.cohort.clinical_blocks import table_blocks
 from bidsapp.cohort.dataset import Dataset, Origin
-from bidsapp.cohort.loading import by_time, described, meeting_criteria, origin_of, with_blocks, with_labels_of
+from bidsapp.cohort.loading import declarations_of, described, meeting_criteria, origin_of, with_labels_of
 from bidsapp.cohort.plan import CohortPlan
 from bidsapp.cohort.sheet_blocks import with_sheet_blocks
-from bidsapp.cohort.sheet_reading import read_columns
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
 from bidsapp.inputs.sidecars import Sidecars
 from bidsapp.options import check_keywords, recipe_overrides
 
 _KEYWORDS = (
-    *("block", "include", "exclude", "label_column", "columns", "clinical", "visit_window"),
+    *("block", "include", "exclude", "label_column", "columns", "dictionary", "clinical", "visit_window"),
     *("participant_label", "session_label", "sessions"),
 )
 
@@ -33,8 +34,9 @@ def dataset_from_frame(table: pd.DataFrame, options: Mapping[str, Any]) -> Datas
     """See `Dataset.from_frame`."""
     check_keywords("Dataset.from_frame", options, _KEYWORDS)
     plan = CohortPlan(**recipe_overrides(options).get("cohort", {}))
-    sheet = StudySheet.from_frame(table, plan.columns)
-    clinical = Clinical.of_sheet(sheet, map(Path, plan.clinical), plan.columns, plan.visit_window)
+    declarations = declarations_of(plan)
+    sheet = StudySheet.from_frame(table, plan.columns, declarations)
+    clinical = Clinical.of_sheet(sheet, map(Path, plan.clinical), plan.columns, plan.visit_window, declarations)
     return _dataset(Origin("A data frame", has_ids=sheet.has_ids), clinical, [sheet], plan)
 
 
@@ -45,22 +47,24 @@ def read_table_study(
     tables: Collection[str] | None = None,
     columns: Collection[str] | None = None,
     preferred_labels: str | None = None,
+    models_columns: Sequence[Declaration] = (),
 ) -> Dataset:
     """As `read_dataset`, for a spreadsheet, or for a BIDS folder whose features are all in `phenotype/`."""
     for option, value in (("--task", plan.task), ("--space", plan.space), ("--denoise", plan.denoise)):
         if value:
             raise InputError(f"{option} chooses among fMRI runs, and {path} has only tables. Leave it out.")
     further = list(map(Path, plan.clinical))
+    declarations = declarations_of(plan, models_columns)
     own: list[Sheet]
     if path.is_dir():
-        clinical = Clinical(path, further, [], plan.columns, plan.visit_window)
+        clinical = Clinical(path, further, [], plan.columns, plan.visit_window, declarations=declarations)
         own = [sheet for sheet in clinical.sheets if sheet.path.parent.resolve() == (path / "phenotype").resolve()]
         if not own:
             raise InputError(f"No table in {path / 'phenotype'} has a column participant_id. Add one.")
         origin = origin_of(path)
     else:
-        sheet = StudySheet.read(path, plan.columns, plan.label_column or preferred_labels)
-        clinical = Clinical.of_sheet(sheet, further, plan.columns, plan.visit_window)
+        sheet = StudySheet.read(path, plan.columns, plan.label_column or preferred_labels, declarations)
+        clinical = Clinical.of_sheet(sheet, further, plan.columns, plan.visit_window, declarations)
         own = [sheet]
         origin = Origin(path.name, has_ids=sheet.has_ids)
     return _dataset(origin, clinical, own, with_labels_of(plan, preferred_labels, clinical), tables, columns)
@@ -76,35 +80,35 @@ def _dataset(
 ) -> Dataset:
     """`own` are the tables whose rows are the visits, and whose measurements are the features."""
     clinical.notes += check_tables_join(clinical)
-    lines = _visit_lines(own, clinical, plan, origin)
-    dataset = described(replace(origin, has_scans=False), plan, list(lines), clinical, Sidecars([]), columns)
-    dataset = with_blocks(dataset, table_blocks(dataset.visits, clinical, dataset.label_column, tables))
+    clinical.questions += check_values(clinical)
+    visits = _visits(own, clinical, plan, origin)
+    dataset, reader = described(replace(origin, has_scans=False), plan, visits, clinical, Sidecars([]), tables, columns)
 
-    rows = lines if isinstance(own[0], StudySheet) else None
-    own_columns = [column for sheet in own for column in read_columns(sheet, clinical, dataset, rows)]
+    own_columns = [column for sheet in own for column in reader.columns_of(sheet)]
     others = [sheet for sheet in clinical.sheets if plan.blocks and sheet not in own and not sheet.owner]
-    further = [column for sheet in others for column in read_columns(sheet, clinical, dataset)]
-    volumes = {name for sheet in own for name in sheet.dialect.volume_columns}
+    further = [column for sheet in others for column in reader.columns_of(sheet)]
     whole = [sheet.path.name for sheet in own if sheet.path.stem in (tables or ())]
-    return with_sheet_blocks(meeting_criteria(dataset, clinical), own_columns, further, volumes, whole)
+    return with_sheet_blocks(meeting_criteria(dataset, clinical), own_columns, further, whole)
 
 
-def _visit_lines(own: Sequence[Sheet], clinical: Clinical, plan: CohortPlan, origin: Origin) -> dict[Visit, int]:
-    """Each visit's line in the first table that has it, by person and time; 0 for someone in none of the tables."""
-    line_of: dict[Visit, int] = {}
+def _visits(own: Sequence[Sheet], clinical: Clinical, plan: CohortPlan, origin: Origin) -> list[Visit]:
+    """Return a visit for each session of the tables' rows, by person and time."""
+    order = VisitOrder(clinical, next((sheet for sheet in own if any(sheet.sessions.values())), own[0]))
+    visits = []
     for person in chosen_people(clinical, plan, origin.name):
-        dialect = clinical.tables.dialect_of(person)
         rows: dict[str, tuple[str | None, int]] = {}
         for sheet in own:
             for line in sheet.lines.get(person, []):
-                rows.setdefault(session_key(sheet.sessions[line] or ""), (sheet.sessions[line], line))
+                session = sheet.sessions[line]
+                rows.setdefault(session_key(session or ""), (session and session.removeprefix("ses-"), line))
         if len(rows) > 1:
             rows.pop("", None)  # a table without sessions describes the person, and no further visit
-        ordered = sorted(rows.values(), key=lambda row: session_order(row[0], dialect)) or [(None, 0)]
-        lines = {Visit(person, session and session.removeprefix("ses-")): line for session, line in ordered}
-        line_of |= {visit: lines[visit] for visit in by_time(list(lines), clinical)}
+        line_of = dict(rows.values()) or {None: 0}
+        visits += [Visit(person, session, line=line_of[session]) for session in order.of(person, list(line_of))]
+    clinical.notes += order.notes
+    clinical.questions += order.questions if len(plan.session_labels) != 1 else []
     # A row without a session is of none of the chosen ones.
-    chosen = [visit for visit in in_sessions(list(line_of), plan, clinical) if visit.session or not plan.session_labels]
+    chosen = [visit for visit in in_sessions(visits, plan, clinical) if visit.session or not plan.session_labels]
     if not chosen:
         raise InputError(f"{origin.name}: no row is left. Check --participant-label and --session-label.")
-    return {visit: line_of[visit] for visit in chosen}
+    return chosen

@@ -14,10 +14,10 @@ def head_size_notes(dataset: Dataset, layout: Layout) -> list[str]:
     for name, spec in dataset.specs.items():
         if name in BLOCKS or spec.image:
             continue
-        volumes = volume_columns(name, dataset.table_of(name))
+        volumes = volume_columns(name, dataset.table_of(name), dataset.entries_of(name))
         if spec.scales_with_head_size:
             ending = ", so it is corrected for head size." if is_known else "."
-            notes.append(f"By its names, the block {name} holds volumes or areas{ending}")
+            notes.append(f"By its names or units, the block {name} holds volumes or areas{ending}")
         elif volumes:
             notes.append(
                 f"The block {name} is not corrected for head size, since few of its columns are volumes or areas "

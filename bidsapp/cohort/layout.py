@@ -159,7 +159,7 @@ def _part(choice: Choice, of_block: Choice, features: Sequence[Block], dataset: 
     if isinstance(geometry, Variables) and choice.block in dataset.block_tables:
         values = dataset.table_of(choice.block)[list(geometry.names)]
     whole = replace(block.spec, title=block.spec.title.removesuffix(of_block.in_title))
-    return (part_of(block, spec_of_part(whole, choice, values), geometry),)
+    return (part_of(block, spec_of_part(whole, choice, values, dataset.entries_of(choice.block)), geometry),)
 
 
 @cache

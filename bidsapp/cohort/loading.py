@@ -1,6 +1,5 @@
 """From a study's clinical tables and written features to a `Dataset`. Every clinical look-up happens here."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,13 +9,17 @@ import pandas as pd
 
 from bidsapp.block_specs import BLOCKS
 from bidsapp.blocks import BlockSpec
+from bidsapp.clinical.cells import plain_code
 from bidsapp.clinical.clinical_cells import Cell
+from bidsapp.clinical.declarations import Declaration, read_dictionary
 from bidsapp.clinical.families import read_families
 from bidsapp.clinical.identifiers import labels_by_person
 from bidsapp.clinical.identity import check_one_is_not_several
 from bidsapp.clinical.label_columns import AmbiguousLabels
-from bidsapp.clinical.records import Clinical
-from bidsapp.clinical.variables import Variable, plain_code
+from bidsapp.clinical.meanings import check_values, dictionary_of
+from bidsapp.clinical.records import NAMED_ROLES, Clinical
+from bidsapp.clinical.timeline import by_time, history_of
+from bidsapp.clinical.variables import Variable
 from bidsapp.cohort.acquisition import look_up_acquisition
 from bidsapp.cohort.choices import check_tables_join, chosen_people, in_sessions
 from bidsapp.cohort.clinical_blocks import known_blocks, table_blocks
@@ -26,13 +29,12 @@ from bidsapp.cohort.criteria import Criterion, IdCriterion, parse_criterion
 from bidsapp.cohort.currency import WrittenFeatures
 from bidsapp.cohort.dataset import CRITERIA, Dataset, Origin
 from bidsapp.cohort.evidence import window_notes, with_evidence
-from bidsapp.cohort.histories import look_up_history
 from bidsapp.cohort.images import with_image_blocks
 from bidsapp.cohort.listed import without_listed
-from bidsapp.cohort.lookups import Lookup, cell_of, look_up, look_up_each, look_up_follow_up
+from bidsapp.cohort.lookups import Lookup, cell_of, look_up, look_up_each
 from bidsapp.cohort.plan import CohortPlan
 from bidsapp.cohort.sheet_blocks import with_sheet_blocks
-from bidsapp.cohort.sheet_reading import read_columns
+from bidsapp.cohort.sheet_reading import SheetReader
 from bidsapp.cohort.visits import LabelOrigin, Visit, gather_visits
 from bidsapp.derivatives.dataset import SIMULATOR, description_of, generator_of, participant_labels
 from bidsapp.errors import InputError, listing
@@ -49,6 +51,7 @@ def read_dataset(
     columns: Collection[str] | None = None,
     preferred_denoise: str | None = None,
     preferred_labels: str | None = None,
+    models_columns: Sequence[Declaration] = (),
 ) -> Dataset:
     """Everyone whom the outputs or participants.tsv know, and who meets the plan's criteria.
 
@@ -64,11 +67,22 @@ def read_dataset(
         The further columns that may serve as covariates; all by default.
     preferred_denoise, preferred_labels : str, optional
         The denoising and the label column to take if the study has them, and the plan names none.
+    models_columns : sequence of Declaration
+        What a saved model says of its columns.
     """
     root = study_root(bids_dir)
     processed = labels_by_person(participant_labels(output_dir))
     only_session = plan.session_labels[0] if len(plan.session_labels) == 1 else None
-    clinical = Clinical(root, map(Path, plan.clinical), list(processed), plan.columns, plan.visit_window, only_session)
+    clinical = Clinical(
+        root,
+        map(Path, plan.clinical),
+        list(processed),
+        plan.columns,
+        plan.visit_window,
+        only_session,
+        declarations_of(plan, models_columns),
+    )
+    clinical.questions += check_values(clinical)
     plan = with_labels_of(plan, preferred_labels, clinical)
 
     clinical.notes += check_tables_join(clinical)
@@ -79,15 +93,19 @@ def read_dataset(
     visits = _in_chosen_sessions(by_person, plan, clinical)
     features.check(visits, plan, clinical.listed)
     sidecars = Sidecars([root, *tool_folders(root, output_dir)])
-    dataset = described(origin_of(root), plan, visits, clinical, sidecars, columns)
-    dataset = with_blocks(dataset, table_blocks(dataset.visits, clinical, dataset.label_column, tables))
+    dataset, reader = described(origin_of(root), plan, visits, clinical, sidecars, tables, columns)
     dataset = with_image_blocks(dataset)
     # A saved model may have a block that --block made, and finds its columns by their names.
     if not plan.blocks and dataset.specs.keys() >= set(tables or ()):
         return meeting_criteria(dataset, clinical)
     sheets = [sheet for sheet in clinical.sheets if not sheet.owner]
-    offered = [column for sheet in sheets for column in read_columns(sheet, clinical, dataset)]
+    offered = [column for sheet in sheets for column in reader.columns_of(sheet)]
     return with_sheet_blocks(meeting_criteria(dataset, clinical), [], offered)
+
+
+def declarations_of(plan: CohortPlan, models_columns: Sequence[Declaration] = ()) -> list[Declaration]:
+    """Return the rows of the plan's dictionary, and then a saved model's."""
+    return [*(read_dictionary(Path(plan.dictionary), NAMED_ROLES) if plan.dictionary else ()), *models_columns]
 
 
 def origin_of(root: Path) -> Origin:
@@ -107,28 +125,19 @@ def with_labels_of(plan: CohortPlan, column: str | None, clinical: Clinical) -> 
     return plan
 
 
-def by_time(visits: list[Visit], clinical: Clinical) -> list[Visit]:
-    """One person's visits by date, or by time in the study, if all have one. Otherwise they stay as they are."""
-    if len(visits) == 1:
-        return visits
-    moments = {visit: clinical.scan_moment(visit.person, visit.session) for visit in visits}
-    dates = {visit: moment.date for visit, moment in moments.items()}
-    elapsed = {visit: moment.elapsed for visit, moment in moments.items()}
-    for days in (dates, elapsed):
-        if not any(map(math.isnan, days.values())):
-            return sorted(visits, key=days.__getitem__)
-    return visits
-
-
 def described(
     origin: Origin,
     plan: CohortPlan,
     visits: Sequence[Visit],
     clinical: Clinical,
     sidecars: Sidecars,
-    columns: Collection[str] | None = None,
-) -> Dataset:
-    """The visits with their labels, families, covariates and known clinical blocks, and with these further columns."""
+    tables: Collection[str] | None,
+    columns: Collection[str] | None,
+) -> tuple[Dataset, SheetReader]:
+    """Give the visits their labels, families, covariates and clinical blocks, and these further tables and columns.
+
+    Also return the reader that has the tables' columns at these visits.
+    """
     visits = [replace(visit, row=row) for row, visit in enumerate(visits)]
     variables = {}
     for name in (*FROM_TABLES, "mmse"):
@@ -147,8 +156,9 @@ def described(
         clinical.notes.append(f"No diagnoses were read, so patients are not told from controls. {doubt}")
     if labels:
         cells = [cell_of(labels, visit, clinical) for visit in visits]
-        variables["history"] = look_up_history(labels, cells, visits, clinical)
-        variables["follow_up"] = look_up_follow_up(labels, cells, visits, clinical)
+        variables["history"] = look_up_each(
+            "history", lambda visit: history_of(clinical, labels, cells[visit.row], visit.person, visit.session), visits
+        )
         visits = [_labelled(visit, cell, labels, clinical, origin) for visit, cell in zip(visits, cells, strict=True)]
     label_column = labels.name if labels else None
 
@@ -160,22 +170,24 @@ def described(
         {visit.row: families.faults[visit.person] for visit in visits if visit.person in families.faults},
     )
 
-    tables = tuple(sheet.path for sheet in clinical.sheets)
+    dictionary = dictionary_of(clinical, labels)
+    reader = SheetReader(clinical, dictionary, visits)
+    paths = tuple(sheet.path for sheet in clinical.sheets)
     dataset = Dataset(
-        origin=replace(
-            origin, tables=tables, columns=tuple(clinical.columns), warnings=tuple(clinical.tables.warnings)
-        ),
+        origin=replace(origin, tables=paths, columns=tuple(clinical.columns), warnings=tuple(clinical.tables.warnings)),
         plan=plan,
         visits=tuple(visits),
         specs=BLOCKS,
         label_column=label_column,
         variables=variables | acquisition,
         notes=(*notes, *families.notes),
-        columns=look_up_columns(visits, clinical, label_column, columns),
+        columns=look_up_columns(visits, clinical, reader, label_column, columns),
+        dictionary=dictionary,
         known_names=known_names(clinical, families.column),
         label_covariates=tuple(name for name in COVARIATES if labels and clinical.is_read_from(name, labels.name)),
     )
-    return with_blocks(dataset, known_blocks(visits, clinical, label_column))
+    blocks = known_blocks(visits, clinical, label_column) | table_blocks(visits, clinical, reader, tables)
+    return with_blocks(dataset, blocks), reader
 
 
 def with_blocks(dataset: Dataset, blocks: Mapping[BlockSpec, Lookup]) -> Dataset:
@@ -206,8 +218,11 @@ def _in_chosen_sessions(by_person: Mapping[str, list[Visit]], plan: CohortPlan, 
     problem = f"has no scan in the sessions {listing(plan.session_labels)}"
     kept = []
     for person, visits in by_person.items():
-        own = [visit for visit in visits if visit in chosen]
-        kept += by_time(own or [Visit(person, plan.session_labels[0], visits[0].root, problems=(problem,))], clinical)
+        own = {visit.session: visit for visit in visits if visit in chosen}
+        if own:
+            kept += [own[session] for session in by_time(clinical, person, list(own)) or own]
+        else:
+            kept.append(Visit(person, plan.session_labels[0], visits[0].root, problems=(problem,)))
     return kept
 
 

@@ -4,7 +4,6 @@ A fault in a table is kept beside the values and raised when they are used. So a
 analysis does not need cannot stop it.
 """
 
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,14 +14,13 @@ import pandas as pd
 
 from bidsapp.clinical.cells import is_bound
 from bidsapp.clinical.clinical_cells import Cell
+from bidsapp.clinical.dictionary import Column
 from bidsapp.clinical.joins import Join, UndatedScan
-from bidsapp.clinical.moments import DAYS_PER_MONTH, DAYS_PER_YEAR, Moment
+from bidsapp.clinical.moments import DAYS_PER_YEAR
 from bidsapp.clinical.records import CARRIED_FORWARD, Clinical
 from bidsapp.clinical.variables import Variable
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
-
-FollowUp = tuple[tuple[float, str], ...]  # later clinical visits: months since the scan's, and the label
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +31,7 @@ class Lookup:
     `spare` holds a table's columns that are not among its features here, but may be among a saved model's.
     `joins` has, by column and `Visit.row`, the `Join` behind each value of someone who has several visits.
     `earlier` has, by `Visit.row` and column, what was known at the scan wherever the value was measured after it.
+    `entries` has what the dictionary says of each column.
     """
 
     values: pd.DataFrame
@@ -41,6 +40,7 @@ class Lookup:
     spare: Mapping[str, "Lookup"] = field(default_factory=dict)
     joins: Mapping[str, Sequence[Join | None]] = field(default_factory=dict)
     earlier: Mapping[tuple[int, str], Any] = field(default_factory=dict)
+    entries: Mapping[str, Column] = field(default_factory=dict)
 
     @classmethod
     def refused(cls, visits: Sequence[Visit], message: str) -> "Lookup":
@@ -65,7 +65,7 @@ class Lookup:
             faults = {**self.spare[name].faults, **faults}
             joins |= self.spare[name].joins
             earlier |= self.spare[name].earlier
-        return Lookup(values, faults, self.n_bounds, self.spare, joins, earlier)
+        return Lookup(values, faults, self.n_bounds, self.spare, joins, earlier, self.entries)
 
     def until_scan(self) -> "Lookup":
         """Without the values that were measured after the scan. An earlier one within the window takes their place."""
@@ -100,6 +100,9 @@ class Lookup:
 
 def look_up(variables: Sequence[Variable], visits: Sequence[Visit], clinical: Clinical, dtype: type = float) -> Lookup:
     """The variables' values at each visit's scan."""
+    if not any(clinical.may_know(variable) for variable in variables):
+        unknown = [[None] * len(variables)] * len(visits)
+        return Lookup(pd.DataFrame(unknown, columns=[variable.name for variable in variables], dtype=dtype))
     n_bounds = {}
     earlier = {}
     n_visits = Counter(visit.person for visit in visits)
@@ -114,7 +117,8 @@ def look_up(variables: Sequence[Variable], visits: Sequence[Visit], clinical: Cl
             can_change = not variable.is_constant and variable.name not in CARRIED_FORWARD
             if cell and can_change and clinical.is_after_scan(cell, visit.person, visit.session):
                 history = clinical.history(variable, visit.person)
-                earlier[visit.row, variable.name] = clinical.until_scan(history, visit.person, visit.session)
+                known = clinical.until_scan(history, visit.person, visit.session)
+                earlier[visit.row, variable.name] = known.value if known else None
             if cell and n_visits[visit.person] > 1:
                 by_visit = cell.is_of_a_visit and not variable.is_constant
                 join = clinical.joiner.join(cell.sheet, cell.line, visit.person, visit.session, by_visit=by_visit)
@@ -133,32 +137,12 @@ def look_up_each(name: str, value_at: Callable[[Visit], Any], visits: Sequence[V
     return Lookup(pd.DataFrame({name: [row[0] for row in rows]}, dtype=object), faults)
 
 
-def look_up_follow_up(
-    labels: Variable, cells: Sequence[Cell | None], visits: Sequence[Visit], clinical: Clinical
-) -> Lookup:
-    """One column of `FollowUp`. `cells` are those that gave the visits their labels."""
-
-    def read(visit: Visit) -> list[Any]:
-        label_cell = cells[visit.row]
-        history = [cell for cell in clinical.history(labels, visit.person) if cell.is_of_a_visit]
-        if label_cell is None or not history:
-            return [()]
-        start = clinical.scan_moment(visit.person, visit.session)
-        if label_cell.is_of_a_visit:
-            start = label_cell.sheet.moment(label_cell.line).completed_by(start)
-        timed = [(_months(cell.sheet.moment(cell.line), start), cell.value) for cell in history]
-        return [tuple(sorted((months, label) for months, label in timed if months > 0))]
-
-    rows, faults = _each_visit(read, visits, 1)
-    return Lookup(pd.DataFrame({"follow_up": [row[0] for row in rows]}, dtype=object), faults)
-
-
 def cell_of(variable: Variable, visit: Visit, clinical: Clinical) -> Cell | None:
-    """As `Clinical.at_scan`, but someone without a usable scan is described by their first clinical visit."""
+    """As `Clinical.at_scan`, but someone with no scan and no row of features is described by their first clinical visit."""
     try:
         return clinical.at_scan(variable, visit.person, visit.session)
     except UndatedScan:
-        if visit.records:
+        if visit.records or visit.line:
             raise
     return clinical.earliest(clinical.history(variable, visit.person), visit.person)
 
@@ -175,11 +159,3 @@ def _each_visit(
             rows.append([np.nan] * n_columns)
             faults[visit.row] = str(error)
     return rows, faults
-
-
-def _months(moment: Moment, start: Moment) -> float:
-    """By the study's schedule where there is one: a 36-month visit is rarely on the very day."""
-    days = moment.elapsed - start.elapsed
-    if math.isnan(days):
-        days = moment.since(start)
-    return days if math.isnan(days) else round(days / DAYS_PER_MONTH)

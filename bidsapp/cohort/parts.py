@@ -1,6 +1,6 @@
 """Parts of blocks, as in `subcortical:*hippocampus*`: the regions, columns, seeds, edges or voxels of a pattern."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -10,6 +10,7 @@ import pandas as pd
 
 from bidsapp.block_specs import BLOCKS
 from bidsapp.blocks import Block, BlockSpec, Edges, Geometry, Variables, Voxels
+from bidsapp.clinical.dictionary import Column
 from bidsapp.cohort.clinical_blocks import spec_of_table, with_scores
 from bidsapp.errors import InputError, listing
 from bidsapp.inputs.atlas import load_atlas
@@ -83,13 +84,17 @@ def united(choices: Iterable[Choice], block: str) -> Choice:
     return Choice(block, ",".join(dict.fromkeys(patterns)) if all(patterns) else "")
 
 
-def spec_of_part(spec: BlockSpec, choice: Choice, values: pd.DataFrame | None = None) -> BlockSpec:
+def spec_of_part(
+    spec: BlockSpec, choice: Choice, values: pd.DataFrame | None = None, entries: Mapping[str, Column] | None = None
+) -> BlockSpec:
     """`values` are those of a part of a table. It may hold volumes or test scores where most of the table does not."""
     part = replace(spec, title=spec.title + choice.in_title)
     if values is None:
         return part
     if spec.name not in BLOCKS:
-        part = replace(part, scales_with_head_size=spec_of_table(spec.name, values).scales_with_head_size)
+        part = replace(
+            part, scales_with_head_size=spec_of_table(spec.name, values, entries or {}).scales_with_head_size
+        )
     return with_scores(part, values, spec.score_columns)
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from bidsapp.block_specs import BLOCKS, table_spec
 from bidsapp.blocks import BlockSpec
-from bidsapp.clinical.column_roles import Role
+from bidsapp.clinical.dictionary import SIZE, Role
 from bidsapp.clinical.tables import column_key
 from bidsapp.clinical.variables import VARIABLES
+from bidsapp.clinical.volumes import is_size
 from bidsapp.cohort.clinical_blocks import spec_of_table, table_block_name, with_scores
 from bidsapp.cohort.covariates import COVARIATES
 from bidsapp.cohort.dataset import Dataset
@@ -26,7 +27,7 @@ VOLUMES_BLOCK = "brain_volumes"
 # A wildcard takes the others only if it matches none of these.
 _FOR_WILDCARDS = (Role.MEASUREMENT, Role.TEST, Role.SUMMARY, Role.OTHER_VISIT, Role.CONSTANT)
 _CIRCULAR = (Role.TEST, Role.LABEL_COPY, Role.OUTCOME)
-_NEEDS_NO_NOTE = (Role.ID, Role.TIME, Role.LABEL, Role.COVARIATE, Role.EMPTY)
+_NEEDS_NO_NOTE = (Role.ID, Role.TIME, Role.LABEL, Role.COVARIATE, Role.EMPTY, Role.IGNORED, Role.EVENT, Role.CENSORED)
 
 Division = dict[str, list[SheetColumn]]
 
@@ -35,7 +36,6 @@ def with_sheet_blocks(
     dataset: Dataset,
     own: Sequence[SheetColumn],
     further: Sequence[SheetColumn],
-    volumes: Collection[str] = (),
     whole: Collection[str] = (),
 ) -> Dataset:
     """With the blocks that these columns make, and with every column's role.
@@ -48,16 +48,14 @@ def with_sheet_blocks(
         Those of the tables that are the study. They become features unasked, unless the plan names blocks.
     further : sequence of SheetColumn
         Those that only the plan's blocks can take.
-    volumes : collection of str
-        By `column_key`, the columns in which a known cohort keeps volumes of the brain.
     whole : collection of str
         The files that are asked for as blocks of their own.
     """
     own = judged_by_values(own, dataset.visits)
     columns = [*own, *judged_by_values(further, dataset.visits)]
     named = {name: _matching(name, pattern, columns) for name, pattern in dataset.plan.blocks.items()}
-    taken = {column for members in named.values() for column in members}
-    usual, notes = _usual_blocks([column for column in own if column not in taken], dataset, volumes)
+    taken = {column.key for members in named.values() for column in members}
+    usual, notes = _usual_blocks([column for column in own if column.key not in taken], dataset)
     division = named | {name: members for name, members in usual.items() if name not in named}
 
     specs = dict(dataset.specs)
@@ -77,13 +75,14 @@ def with_sheet_blocks(
     others = [name for name in division if name not in named]
     if named and others:
         notes.append(f"The measurements that --block does not name are in {listing(others)}, for --features to add.")
-    notes += _left_out([column for column in own if column not in taken and column.table not in whole])
+    notes += _left_out([column for column in own if column.key not in taken and column.table not in whole])
     for name, members in division.items():
         columns = placed_in(name, members, columns)
     for file in whole:
         name = table_block_name(Path(file).stem)
         members = [column for column in columns if column.table == file and column.name in tables[name].values]
         columns = placed_in(name, members, columns)
+    dataset = replace(dataset, dictionary=dataset.dictionary.revised(column.entry for column in columns))
     return replace(dataset, specs=specs, block_tables=tables, sheet_columns=tuple(columns)).noting(*notes)
 
 
@@ -96,7 +95,7 @@ def without_covariates_as_features(dataset: Dataset, covariates: Sequence[str]) 
     if not moved or DEFAULT_BLOCK in dataset.plan.blocks:
         return dataset
 
-    kept = [column for column in members if column not in moved]
+    kept = [column for column in members if column_key(column.name) not in keys]
     specs = dict(dataset.specs)
     tables = dict(dataset.block_tables)
     if kept:
@@ -106,38 +105,44 @@ def without_covariates_as_features(dataset: Dataset, covariates: Sequence[str]) 
         specs[DEFAULT_BLOCK] = replace(spec, is_automatic=specs[DEFAULT_BLOCK].is_automatic)
     else:
         del specs[DEFAULT_BLOCK], tables[DEFAULT_BLOCK]
-    columns = [replace(column, role=Role.COVARIATE) if column in moved else column for column in dataset.sheet_columns]
-    placed = tuple(placed_in(DEFAULT_BLOCK, kept, columns))
+    entries = (column.with_role(Role.COVARIATE, "an option of the analysis").entry for column in moved)
+    dataset = replace(dataset, dictionary=dataset.dictionary.revised(entries))
+    placed = tuple(placed_in(DEFAULT_BLOCK, kept, dataset.sheet_columns))
     note = f"As covariates, these are no features: {listing(column.name for column in moved)}."
     return replace(dataset, specs=specs, block_tables=tables, sheet_columns=placed).noting(note)
 
 
-def _usual_blocks(
-    columns: Sequence[SheetColumn], dataset: Dataset, volumes: Collection[str]
-) -> tuple[Division, list[str]]:
-    """FreeSurfer's blocks, and one for the other measurements."""
-    measurements = [column for column in columns if column.role is Role.MEASUREMENT]
+def _usual_blocks(columns: Sequence[SheetColumn], dataset: Dataset) -> tuple[Division, list[str]]:
+    """Return FreeSurfer's blocks, one for the other stated volumes, and one for the other measurements."""
+    measurements = [column for column in columns if column.role is Role.MEASUREMENT and column.source]
+    regions: dict[tuple[str, str], list[SheetColumn]] = {}
+    for column in measurements:
+        if column.region and _may_be_in(BLOCKS[column.region.measure], column.entry.units):
+            regions.setdefault((column.region.measure, column.table), []).append(column)
     division: Division = {}
     notes = []
-    for name, spec in BLOCKS.items():
-        members = [column for column in measurements if column.region and column.region.measure == name]
+    for (name, _), members in regions.items():
         # Alone, a column called CSF is hardly FreeSurfer's.
         if all(column_key(column.name) == "csf" for column in members):
             continue
-        if _has_units_of(spec, joined(by_feature(name, members))):
-            division[name] = members
+        if _has_units_of(BLOCKS[name], joined(by_feature(name, members))):
+            division.setdefault(name, []).extend(members)
         else:
             notes.append(
                 f"The columns {listing((column.name for column in members), most=3)} have FreeSurfer's names, but "
-                f"most rows cannot be {spec.phrase} in {spec.units}. They are in the block {DEFAULT_BLOCK}."
+                f"most rows cannot be {BLOCKS[name].phrase} in {BLOCKS[name].units}, so they are not in that block."
             )
-    regional = {column for members in division.values() for column in members}
+    regional = {column.key for members in division.values() for column in members}
     for column in measurements:
-        if column not in regional:
-            name = VOLUMES_BLOCK if column_key(column.name) in volumes else DEFAULT_BLOCK
-            division.setdefault(name, []).append(column)
+        if column.key not in regional:
+            is_volume = column.entry.units not in ("", SIZE) and is_size(column.entry.units)
+            division.setdefault(VOLUMES_BLOCK if is_volume else DEFAULT_BLOCK, []).append(column)
     # The order of a file's columns must not change a result.
     return dict(sorted(division.items())), notes
+
+
+def _may_be_in(spec: BlockSpec, units: str) -> bool:
+    return not units or is_size(units) == spec.scales_with_head_size
 
 
 def _has_units_of(spec: BlockSpec, lookup: Lookup) -> bool:
@@ -147,7 +152,7 @@ def _has_units_of(spec: BlockSpec, lookup: Lookup) -> bool:
 
 
 def _matching(block: str, pattern: str, columns: Sequence[SheetColumn]) -> list[SheetColumn]:
-    usable = [column for column in columns if column.values]
+    usable = [column for column in columns if column.source]
     chosen: list[SheetColumn] = []
     for part in map(str.strip, re.split(r"(?<!\[),", pattern)):
         literal = part.replace("[,]", ",")
@@ -161,7 +166,11 @@ def _matching(block: str, pattern: str, columns: Sequence[SheetColumn]) -> list[
                 hint = f"{barred[0].name} has the role '{barred[0].role}'. Leave it out."
             raise InputError(f"In the block {block}, '{part}' matches no column that can be a feature. {hint}")
         chosen += [column for column in matches if column.role in _FOR_WILDCARDS] or matches
-    chosen = [column for column in dict.fromkeys(chosen) if column.role not in (Role.TEXT, Role.EMPTY)] or chosen
+    chosen = [
+        column
+        for column in {column.key: column for column in chosen}.values()
+        if column.role not in (Role.TEXT, Role.EMPTY)
+    ] or chosen
     # Head size and the scanner are features only in a block of their own.
     return [column for column in chosen if column.role is not Role.COVARIATE] or chosen
 
@@ -175,14 +184,19 @@ def _spec(name: str, features: Mapping[str, list[SheetColumn]], lookup: Lookup, 
     if spec and spec.kind not in ("regions", "variables"):
         raise InputError(f"The block {name} holds {spec.kind}, which a table cannot give. Choose another name.")
     circular = [feature for feature, columns in features.items() if columns[0].role in _CIRCULAR]
-    return with_scores(spec, lookup.values, circular) if spec else spec_of_table(name, lookup.values, circular)
+    return (
+        with_scores(spec, lookup.values, circular)
+        if spec
+        else spec_of_table(name, lookup.values, lookup.entries, circular)
+    )
 
 
 def _left_out(columns: Sequence[SheetColumn]) -> list[str]:
     """A note on the columns that someone could take for features."""
+    others = [column for column in columns if column.role not in (Role.MEASUREMENT, *_NEEDS_NO_NOTE)]
     parts = []
     for role in Role:
-        names = sorted(column.name for column in columns if column.role is role)
-        if names and role not in (Role.MEASUREMENT, *_NEEDS_NO_NOTE):
+        names = sorted(column.name for column in others if column.role is role)
+        if names:
             parts.append(f"{listing(names, most=4)} ({role})")
     return [f"These columns are no features unless they are named: {'; '.join(parts)}."] if parts else []

@@ -2,43 +2,74 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bidsapp.clinical.column_roles import Role
+from bidsapp.clinical.dictionary import Column, Dictionary, Role
 from bidsapp.clinical.freesurfer_names import Feature
+from bidsapp.clinical.sheet_values import SheetValues
 from bidsapp.cohort.lookups import Lookup
 
 _ROUNDING = 1e-3  # the share by which two columns may differ in one value
 
 
-@dataclass(frozen=True, eq=False)
-class SheetColumn:
+class SheetColumn(NamedTuple):
     """One column.
 
     Attributes
     ----------
-    table, name : str
-        The file's name, and the column's as it is written.
-    role : Role
-        What it is for.
-    values : Lookup or None
-        Its numbers, in one column. None unless it can be a feature.
+    entry : Column
+        What the dictionary says of it.
+    source : SheetValues or None
+        The numbers of its table at each visit. None unless it can be a feature.
+    position : int
+        Its place in those.
     region : Feature or None
         What FreeSurfer or ENIGMA mean by its name.
     blocks : tuple of str
         The blocks that it is in.
     """
 
-    table: str
-    name: str
-    role: Role
-    values: Lookup | None = None
+    entry: Column
+    source: SheetValues | None = None
+    position: int = 0
     region: Feature | None = None
     blocks: tuple[str, ...] = ()
+
+    @property
+    def table(self) -> str:
+        return self.entry.table
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def role(self) -> Role:
+        return self.entry.role
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What tells it from the study's other columns."""
+        return self.entry[:2]
+
+    @property
+    def values(self) -> np.ndarray:
+        """Its number at each `Visit.row`."""
+        assert self.source
+        return self.source.values[self.position]
+
+    def with_role(self, role: Role, evidence: str) -> "SheetColumn":
+        """Return the column in another role."""
+        return self._replace(entry=self.entry._replace(role=role, evidence=evidence))
+
+    def until_scan(self) -> "SheetColumn":
+        """Return the column without the values that were measured after their scan."""
+        return self._replace(source=self.source.until_scan) if self.source and self.source.earlier else self
 
     def name_in(self, block: str) -> str:
         """What a block calls it. A region in its usual block has FreeSurfer's current name."""
@@ -60,26 +91,26 @@ class ColumnUse:
         return f"{self.role}, not used" if self.role is Role.MEASUREMENT else str(self.role)
 
 
-def column_uses(
-    columns: Sequence[SheetColumn], blocks: Collection[str], covariates: Collection[str]
-) -> list[ColumnUse]:
-    """For an analysis with these blocks, and with these further columns as covariates."""
-    uses = []
-    for column in columns:
-        role = Role.COVARIATE if column.name in covariates else column.role
-        uses.append(ColumnUse(column.table, column.name, role, tuple(name for name in column.blocks if name in blocks)))
-    return uses
+def column_uses(columns: Sequence[SheetColumn], dictionary: Dictionary, blocks: Collection[str]) -> list[ColumnUse]:
+    """Return what became of each column in an analysis with this dictionary and these blocks."""
+    roles = {entry[:2]: entry.role for entry in dictionary.columns}
+    return [
+        ColumnUse(*column.key, roles[column.key], tuple(name for name in column.blocks if name in blocks))
+        for column in columns
+    ]
 
 
 def placed_in(block: str, members: Iterable[SheetColumn], columns: Iterable[SheetColumn]) -> list[SheetColumn]:
-    """The columns, of which the `members` and no others are in the block."""
-    inside = {(column.table, column.name) for column in members}
-    placed = []
-    for column in columns:
-        others = [name for name in column.blocks if name != block]
-        blocks = [*others, block] if (column.table, column.name) in inside else others
-        placed.append(replace(column, blocks=tuple(blocks)))
-    return placed
+    """Return the columns, of which the `members` and no others are in the block."""
+    inside = {column.key for column in members}
+
+    def placed(column: SheetColumn) -> SheetColumn:
+        if (column.key in inside) == (block in column.blocks):
+            return column
+        others = tuple(name for name in column.blocks if name != block)
+        return SheetColumn(*column[:4], others if block in column.blocks else (*others, block))
+
+    return list(map(placed, columns))
 
 
 def without_features(block: str, dropped: Collection[str], columns: Sequence[SheetColumn]) -> tuple[SheetColumn, ...]:
@@ -94,47 +125,49 @@ def by_feature(block: str, columns: Sequence[SheetColumn]) -> dict[str, list[She
     features: dict[str, list[SheetColumn]] = {}
     counts = Counter(column.name for column in columns)
     for column in columns:
-        is_shared = counts[column.name] > 1
-        # Two tables' columns of one name are two variables, unless the name is a region's.
-        name = f"{column.name} ({column.table})" if is_shared and not column.region else column.name_in(block)
+        # Two tables' columns of one name are two variables, unless the name is that of one of the block's regions.
+        is_region = column.region and column.region.measure == block
+        name = f"{column.name} ({column.table})" if counts[column.name] > 1 and not is_region else column.name_in(block)
         features.setdefault(name, []).append(column)
     return dict(sorted(features.items()))
 
 
 def joined(features: Mapping[str, Sequence[SheetColumn]]) -> Lookup:
-    """One look-up with a column for each feature. Several columns of one feature must agree."""
-    values = {}
+    """Return one look-up with a column for each feature. Several columns of one feature must agree."""
+    values = []
     joins = {}
     earlier: dict[tuple[int, str], float] = {}
     faults: dict[int, str] = {}
-    n_bounds: dict[int, int] = {}
+    n_bounds: Counter[int] = Counter()
     for name, columns in features.items():
-        parts = [column.values for column in columns if column.values]
-        for part in parts:
-            faults = {**part.faults, **faults}
-            for row, count in part.n_bounds.items():
-                n_bounds[row] = n_bounds.get(row, 0) + count
-        values[name] = parts[0].values.iloc[:, 0]
-        if columns[0].name in parts[0].joins:
-            joins[name] = parts[0].joins[columns[0].name]
-        for column, part in zip(columns[1:], parts[1:], strict=True):
-            first = values[name]
-            other = part.values.iloc[:, 0]
+        first, *others = columns
+        values.append(first.values)
+        for column in columns:
+            assert column.source
+            source, position = column.source, column.position
+            if position in source.faults:
+                faults = source.faults[position] | faults
+            if position in source.bounds:
+                n_bounds.update(source.bounds[position])
+            if position in source.joins and column is first:
+                joins[name] = source.joins[position]
+            if position in source.earlier:
+                known = reduce(_either, (other.until_scan().values for other in columns))
+                earlier |= {(row, name): known[row] for row in source.earlier[position]}
+        for column in others:
             # A table over several FreeSurfer versions has both names of a structure, and 0 under the other one.
-            is_given = first.fillna(0) != 0
-            differs = is_given & (other.fillna(0) != 0) & ~np.isclose(first, other, rtol=_ROUNDING)
+            are_given = np.nan_to_num(values[-1] * column.values) != 0
+            differs = are_given & ~np.isclose(values[-1], column.values, rtol=_ROUNDING)
             message = (
-                f"The columns {columns[0].name} of {columns[0].table} and {column.name} of {column.table} both hold "
-                f"{name}, but differ. Remove one, or choose with --block."
+                f"The columns {first.name} of {first.table} and {column.name} of {column.table} both hold {name}, but "
+                "differ. Remove one, choose with --block, or make each table a block by naming it in --features."
             )
             faults = dict.fromkeys(np.flatnonzero(differs).tolist(), message) | faults
-            values[name] = _either(first, other)
-        later_rows = {row for part in parts for row, _ in part.earlier}
-        if later_rows:
-            known = reduce(_either, (part.until_scan().values.iloc[:, 0] for part in parts))
-            earlier |= {(row, name): known.iloc[row] for row in later_rows}
-    return Lookup(pd.DataFrame(values), faults, n_bounds, joins=joins, earlier=earlier)
+            values[-1] = _either(values[-1], column.values)
+    table = pd.DataFrame(np.array(values).T, columns=list(features)) if values else pd.DataFrame()
+    entries = {name: columns[0].entry for name, columns in features.items()}
+    return Lookup(table, faults, n_bounds, joins=joins, earlier=earlier, entries=entries)
 
 
-def _either(first: pd.Series, other: pd.Series) -> pd.Series:
-    return first.where((first.fillna(0) != 0) | other.isna(), other)
+def _either(first: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.where((np.nan_to_num(first) != 0) | np.isnan(other), first, other)

@@ -1,119 +1,88 @@
-"""Reads the columns of a study's tables at its visits, and gives each one its role."""
+"""Reads the columns of a study's tables at its visits, and lets their values correct their roles."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from bidsapp.block_specs import BLOCKS
-from bidsapp.clinical.cells import is_bound
-from bidsapp.clinical.column_roles import Role, role_by_cells, role_by_name, role_by_values
+from bidsapp.clinical.dictionary import Dictionary, Role
 from bidsapp.clinical.freesurfer_names import regional_feature
+from bidsapp.clinical.leakage import roles_by_values
 from bidsapp.clinical.records import Clinical
-from bidsapp.clinical.scores import is_test_score
-from bidsapp.clinical.sheets import KEYS, Sheet
+from bidsapp.clinical.sheet_values import values_at_scans, values_in_rows
+from bidsapp.clinical.sheets import Sheet
 from bidsapp.clinical.study_sheet import StudySheet
 from bidsapp.clinical.tables import column_key
-from bidsapp.clinical.variables import as_number
-from bidsapp.cohort.clinical_blocks import candidate_columns, has_numbers, is_circumstance, of_one_sheet
-from bidsapp.cohort.dataset import Dataset
-from bidsapp.cohort.lookups import Lookup, look_up
 from bidsapp.cohort.sheet_columns import SheetColumn
 from bidsapp.cohort.visits import Visit
-from bidsapp.errors import InputError
 
 
-def read_columns(
-    sheet: Sheet, clinical: Clinical, dataset: Dataset, lines: Mapping[Visit, int] | None = None
-) -> list[SheetColumn]:
-    """A table's columns, with the roles that their names tell.
+class SheetReader:
+    """Reads each table of a study at most once, at all of its `visits`."""
 
-    `dataset` must still have all of its visits. `lines` are their rows, in order, if each visit is one of this table.
-    """
-    candidates = set(candidate_columns(sheet, clinical, dataset.label_column))
-    keys = set(map(column_key, sheet.table.columns))
-    holds_tests = not isinstance(sheet, StudySheet) and is_test_score(sheet.path.stem)
-    label_columns = {visit.label_origin.column for visit in dataset.visits if visit.label_origin}
+    def __init__(self, clinical: Clinical, dictionary: Dictionary, visits: Sequence[Visit]) -> None:
+        self._clinical = clinical
+        self._entries = {entry[:2]: entry for entry in dictionary.columns}
+        self._visits = visits
+        self._read: dict[Sheet, list[SheetColumn]] = {}
 
-    def read(name: str) -> SheetColumn:
-        if name in label_columns:
-            return SheetColumn(sheet.path.name, name, Role.LABEL)
-        if not sheet.dialect.trusts(name):
-            return SheetColumn(sheet.path.name, name, Role.UNTRUSTED)
-        if name not in candidates:
-            return SheetColumn(sheet.path.name, name, _fixed_role(sheet, name, clinical))
-        cells = sheet.texts(name).values()
-        region = regional_feature(name)
-        named = None if region else _named_role(sheet, name, keys, clinical)
-        role = named or role_by_cells(cells)
-        if role is Role.MEASUREMENT and holds_tests and not region:
-            role = Role.TEST
-        # A column that is empty here can still be one of a saved model's.
-        has_values = role in (Role.MEASUREMENT, Role.EMPTY) or not cells or has_numbers(sheet, name)
-        values = _numbers(sheet, name, clinical, dataset.visits, lines) if has_values else None
-        blocks = [spec.name for spec in BLOCKS.values() if _gives_any(sheet, name, spec.variables, clinical)]
-        return SheetColumn(sheet.path.name, name, role, values, region, tuple(blocks))
+    def columns_of(self, sheet: Sheet) -> list[SheetColumn]:
+        """Return a table's columns, with the numbers of those that can be features."""
+        if sheet not in self._read:
+            self._read[sheet] = self._columns(sheet)
+        return self._read[sheet]
 
-    return list(map(read, sheet.written_columns if isinstance(sheet, StudySheet) else sheet.table.columns))
+    def _columns(self, sheet: Sheet) -> list[SheetColumn]:
+        entries = [self._entries[sheet.name, name] for name in sheet.written_columns]
+        names = [entry.name for entry in entries if entry.can_be_feature]
+        if isinstance(sheet, StudySheet):
+            source = values_in_rows(sheet, names, [visit.line for visit in self._visits])
+        else:
+            source = values_at_scans(
+                sheet, names, [(visit.person, visit.session) for visit in self._visits], self._clinical
+            )
+        positions = {name: position for position, name in enumerate(names)}
+        blocks: dict[str, tuple[str, ...]] = {}
+        for spec in BLOCKS.values():
+            for variable in map(self._clinical.variable, spec.variables):
+                givers = variable.columns if sheet.table.has(*variable.columns) else variable.entry_columns
+                blocks |= {key: (*blocks.get(key, ()), spec.name) for key in set(map(column_key, givers))}
+        return [
+            SheetColumn(
+                entry,
+                source,
+                positions[entry.name],
+                regional_feature(entry.name),
+                blocks.get(column_key(entry.name), ()),
+            )
+            if entry.can_be_feature
+            else SheetColumn(entry)
+            for entry in entries
+        ]
 
 
 def judged_by_values(columns: Sequence[SheetColumn], visits: Sequence[Visit]) -> list[SheetColumn]:
-    """With the roles that the values of these visits give away. A region's name is proof enough of a measurement."""
-    rows = [visit.row for visit in visits]
-    labels = pd.Series([visit.label for visit in visits], index=rows, dtype=object)
-    people = pd.Series([visit.person for visit in visits], index=rows)
-    is_first = ~people.duplicated()
-    judged = []
-    for column in columns:
-        role = None
-        if column.values and column.role is Role.MEASUREMENT and not column.region:
-            values = column.values.values.iloc[rows, 0]
-            role = role_by_values(values, labels)
-            # What is repeated at every visit, such as a number for each person, shows in one row a person.
-            if not role and not is_first.all() and values.groupby(people).nunique().max() == 1:
-                role = role_by_values(values[is_first], labels[is_first])
-        judged.append(replace(column, role=role) if role else column)
+    """Return the columns in the roles that their values at these visits give away. Regions are judged as blocks."""
+    positions = [
+        position
+        for position, column in enumerate(columns)
+        if column.source and column.role is Role.MEASUREMENT and not (column.region or column.entry.is_declared)
+    ]
+    if not positions:
+        return list(columns)
+    values = np.array([columns[position].values for position in positions])[:, [visit.row for visit in visits]]
+    labels = pd.factorize(pd.Series([visit.label for visit in visits], dtype=object))[0]
+    verdicts = roles_by_values(values, labels)
+
+    firsts = np.flatnonzero(~pd.Series([visit.person for visit in visits]).duplicated())
+    if len(firsts) < len(visits):
+        # What is repeated at every visit, such as a number for each person, shows in one row a person.
+        varies = np.fmax.reduceat(values, firsts, axis=1) > np.fmin.reduceat(values, firsts, axis=1)
+        fixed = np.flatnonzero(~varies.any(axis=1))
+        once = roles_by_values(values[fixed][:, firsts], labels[firsts])
+        verdicts = {int(fixed[column]): verdict for column, verdict in once.items()} | verdicts
+    judged = list(columns)
+    for column, verdict in verdicts.items():
+        judged[positions[column]] = judged[positions[column]].with_role(*verdict)
     return judged
-
-
-def _fixed_role(sheet: Sheet, column: str, clinical: Clinical) -> Role:
-    """Of a column that no block can take."""
-    if any(clinical.is_read_from(name, column) for name in ("age", "sex", "education", "site")):
-        return Role.COVARIATE
-    ids = map(column_key, (*KEYS["participant_id"], *sheet.dialect.id_columns, sheet.keys["participant_id"] or ""))
-    if column_key(column) in ids:
-        return Role.ID
-    is_key = column in sheet.key_columns or any(column_key(column) in map(column_key, names) for names in KEYS.values())
-    return Role.TIME if is_key else Role.OUTCOME
-
-
-def _named_role(sheet: Sheet, column: str, keys: set[str], clinical: Clinical) -> Role | None:
-    if is_circumstance(column, clinical) or clinical.is_read_from("mean_fd", column):
-        return Role.COVARIATE
-    if column_key(column) in sheet.dialect.time_columns or (sheet.clock and column == sheet.clock.name):
-        return Role.TIME
-    return role_by_name(column, keys) or (Role.TEST if clinical.is_read_from("mmse", column) else None)
-
-
-def _gives_any(sheet: Sheet, column: str, variables: Sequence[str], clinical: Clinical) -> bool:
-    for variable in map(clinical.variable, variables):
-        names = variable.columns if sheet.table.has(*variable.columns) else variable.entry_columns
-        if column_key(column) in map(column_key, names):
-            return True
-    return False
-
-
-def _numbers(
-    sheet: Sheet, column: str, clinical: Clinical, visits: Sequence[Visit], lines: Mapping[Visit, int] | None
-) -> Lookup:
-    if lines is None:
-        return look_up([of_one_sheet(sheet, column)], visits, clinical)
-    try:
-        values = as_number(sheet, column).reindex(lines.values()).to_numpy()
-    except InputError as error:
-        unknown = pd.DataFrame({column: np.full(len(visits), np.nan)})
-        return replace(Lookup.refused(visits, str(error)), values=unknown)
-    texts = sheet.texts(column)
-    n_bounds = {row: 1 for row, line in enumerate(lines.values()) if is_bound(texts.get(line, ""))}
-    return Lookup(pd.DataFrame({column: values}, dtype=float), n_bounds=n_bounds)

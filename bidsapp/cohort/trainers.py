@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from bidsapp.clinical.cells import plain_code
 from bidsapp.clinical.diagnoses import standard_diagnosis
-from bidsapp.clinical.variables import LABEL_COLUMNS, plain_code
+from bidsapp.clinical.variables import LABEL_COLUMNS
 from bidsapp.cohort.comparisons import ORDERINGS, SEX_WORDS, parts_of
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.derivatives.names import natural_order

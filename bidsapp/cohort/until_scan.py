@@ -2,23 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from bidsapp.cohort.dataset import Dataset
-from bidsapp.cohort.lookups import Lookup
 from bidsapp.errors import listing
 
 
 def until_scan(dataset: Dataset) -> Dataset:
     """Without any value of the tables that was measured after its scan."""
 
-    def each(lookups: Mapping[str, Lookup]) -> dict[str, Lookup]:
+    def each(lookups: Mapping[str, Any]) -> dict[str, Any]:
         return {name: lookup.until_scan() for name, lookup in lookups.items()}
 
     visits = [
         replace(visit, other_joins=tuple(join for join in visit.other_joins if not join.is_after_scan))
         for visit in dataset.visits
     ]
-    columns = [replace(column, values=column.values and column.values.until_scan()) for column in dataset.sheet_columns]
+    columns = [column.until_scan() for column in dataset.sheet_columns]
     return replace(
         dataset,
         visits=tuple(visits),
@@ -33,7 +33,7 @@ def later_values_notes(dataset: Dataset) -> list[str]:
     """Which of the features and covariates of these visits `until_scan` has replaced."""
     rows = {visit.row for visit in dataset.visits}
     lookups = [lookup for name, lookup in dataset.block_tables.items() if name in dataset.specs]
-    lookups += [lookup for name, lookup in dataset.columns.items() if dataset.covariate_name(name) in dataset.chosen]
+    lookups += filter(None, map(dataset.lookup_of, dataset.chosen))
     cells = {cell for lookup in lookups for cell in lookup.earlier if cell[0] in rows}
     if not cells:
         return []

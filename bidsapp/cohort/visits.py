@@ -70,6 +70,8 @@ class Visit:
         or says why there is none.
     trains : bool
         Whether models may learn from it.
+    line : int
+        In a study of tables, its line in the first table of features that has it; otherwise 0.
     """
 
     person: str
@@ -92,6 +94,7 @@ class Visit:
     trains: bool = True
     unusable: tuple[Record, ...] = ()
     listed: tuple[tuple[Record, str], ...] = ()
+    line: int = 0
 
     @property
     def participant_id(self) -> str:

@@ -20,7 +20,7 @@ _TABLES = (
     "metrics|predictions|exclusions|cohort|demographics|findings|differences|subgroups|spread|repeats|calibration"
     "|prevalence|fits|variants|null|matching|models|tripod|analyses|settings"
     "|contrast-[^_/]+_(weights|selection|edges|networks|regions|clusters)"
-    "|contributions|connections|norms|flags|visits|survival|gaps|slopes|benefit|calls|errors|traits|learning"
+    "|contributions|connections|norms|flags|visits|survival|gaps|slopes|benefit|calls|errors|traits|learning|columns"
 )
 # Figures that were written as PNG alone, with no sidecar.
 _FIGURES = (

@@ -110,10 +110,15 @@ def is_sidecar(path: Path) -> bool:
 
 def write_table(path: Path, table: pd.DataFrame, metadata: Mapping[str, Any]) -> None:
     """A TSV file, with its sidecar."""
-    # float32 prints as few digits as identify it, which is all that it knows.
-    text = _edit_text(table, _FORMULA, "'").to_csv(sep="\t", index=False, na_rep=MISSING, lineterminator="\n")
+    text = table_text(table)
     write_sidecar(path, metadata)
     write_text(path, text)
+
+
+def table_text(table: pd.DataFrame) -> str:
+    """Return a table as TSV, in which no cell is a formula to a spreadsheet."""
+    # float32 prints as few digits as identify it, which is all that it knows.
+    return _edit_text(table, _FORMULA, "'").to_csv(sep="\t", index=False, na_rep=MISSING, lineterminator="\n")
 
 
 def read_table(path: Path, *, answers_are_numbers: bool = False) -> pd.DataFrame:

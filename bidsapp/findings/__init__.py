@@ -5,7 +5,14 @@ from typing import Annotated
 from pydantic import Field
 
 from bidsapp.findings.base import SIGNIFICANCE, Finding
-from bidsapp.findings.features import ImputedValues, PoorScans, ScoresAmongFeatures, SkippedBlocks, UnlikeImages
+from bidsapp.findings.features import (
+    ClassGivenAway,
+    ImputedValues,
+    PoorScans,
+    ScoresAmongFeatures,
+    SkippedBlocks,
+    UnlikeImages,
+)
 from bidsapp.findings.outcomes import FewAtHorizon, OutcomeFollows, ShortFollowUp
 from bidsapp.findings.people import (
     DuplicateData,
@@ -35,6 +42,7 @@ __all__ = [
     "AgesOutsideTraining",
     "AnswersWithheld",
     "AnyFinding",
+    "ClassGivenAway",
     "DuplicateData",
     "FarFromTraining",
     "FewAtHorizon",
@@ -75,6 +83,7 @@ AnyFinding = Annotated[
     | IncompletePeople
     | ImputedValues
     | ScoresAmongFeatures
+    | ClassGivenAway
     | AgesOutsideTraining
     | AnswersWithheld
     | NeedsRetraining

@@ -48,6 +48,33 @@ class ScoresAmongFeatures(Finding):
         return "Judge the other features by the model without them."
 
 
+class ClassGivenAway(Finding):
+    """`columns` maps each column that was left out to what it does, in words that follow its name."""
+
+    kind: Literal["class_given_away"] = "class_given_away"
+    columns: dict[str, str]
+
+    @property
+    def text(self) -> str:
+        verb = (
+            "gives the answer away, so it is no feature"
+            if len(self.columns) == 1
+            else "give the answer away, so they are no features"
+        )
+        return f"{listing(self.columns, most=4)} {verb}"
+
+    @property
+    def evidence(self) -> str:
+        return listing((f"{column} {reason}" for column, reason in self.columns.items()), most=3)
+
+    @property
+    def advice(self) -> str:
+        return (
+            "Such a column usually defines the groups or follows from them. If it does neither, give it the role "
+            "measurement with --dictionary."
+        )
+
+
 class ImputedValues(Finding):
     """`features` maps each person's ID to the regions or variables that they lack."""
 

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from bidsapp.clinical.cells import looks_numeric
-from bidsapp.clinical.tables import Table, column_key, read_table, read_text
+from bidsapp.clinical.files import read_table, read_text
+from bidsapp.clinical.tables import Table, column_key
 from bidsapp.errors import InputError
 
 # In order of preference, as `column_key` spells them.
@@ -56,7 +57,7 @@ def _from_table(path: Path) -> list[tuple[float, str]]:
     if not name_columns:
         raise InputError(f"{path} has the labels' values in {index}, but no other column with their names.")
     name = next((column for column in name_columns if not _holds_numbers(table, column)), name_columns[0])
-    return list(zip(table.numbers(index), table.frame[name], strict=True))
+    return list(zip(table.numbers(index), table.text(name), strict=True))
 
 
 def _columns(table: Table, names: tuple[str, ...]) -> list[str]:
@@ -65,7 +66,7 @@ def _columns(table: Table, names: tuple[str, ...]) -> list[str]:
 
 def _holds_numbers(table: Table, column: str) -> bool:
     # A typo must not turn a column of numbers into one of names.
-    return table.frame[column].dropna().map(looks_numeric).mean() > 0.5
+    return table.text(column).dropna().map(looks_numeric).mean() > 0.5
 
 
 def _is_header(row: list[str]) -> bool:

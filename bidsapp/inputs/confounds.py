@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsapp.clinical.tables import Table, column_key, read_table
+from bidsapp.clinical.files import read_table
+from bidsapp.clinical.tables import Table, column_key
 from bidsapp.derivatives.dataset import read_json
 from bidsapp.derivatives.names import sidecar_of
 from bidsapp.errors import InputError, listing
@@ -33,9 +34,9 @@ def read_confounds(path: Path, n_volumes: int, denoising: Denoising) -> Confound
     table = read_table(
         path, lambda row: column_key(_FD) in map(column_key, row), f"the column {_FD}", complete_rows=True
     )
-    if len(table.frame) != n_volumes:
+    if len(table.lines) != n_volumes:
         raise InputError(
-            f"{path} has {len(table.frame)} rows, but its image has {n_volumes} volumes. "
+            f"{path} has {len(table.lines)} rows, but its image has {n_volumes} volumes. "
             "Use both as fMRIPrep wrote them; --drop-volumes removes volumes at the start."
         )
     unsteady = np.flatnonzero((table.matrix(_columns_starting(table, "non_steady_state_outlier")) > 0).any(axis=1))
@@ -63,10 +64,10 @@ def read_confounds(path: Path, n_volumes: int, denoising: Denoising) -> Confound
 
 def _gap(table: Table, column: str) -> str:
     """Where a column has no value, for a message."""
-    lines = table.frame.index[~np.isfinite(_columns(table, [column])[:, 0])]
-    if len(lines) == len(table.frame):
+    lines = np.array(table.lines)[~np.isfinite(_columns(table, [column])[:, 0])]
+    if len(lines) == len(table.lines):
         return f"{table.path}: {column} is empty in all {len(lines)} rows."
-    return f"{table.path}: {column} is empty in {len(lines)} of {len(table.frame)} rows (lines {listing(lines)})."
+    return f"{table.path}: {column} is empty in {len(lines)} of {len(table.lines)} rows (lines {listing(lines)})."
 
 
 def _column_names(table: Table, name: ConfoundSet) -> list[str]:

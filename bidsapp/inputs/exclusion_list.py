@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from bidsapp.clinical.files import read_table
 from bidsapp.clinical.sheets import KEYS
-from bidsapp.clinical.tables import Table, column_key, read_table
+from bidsapp.clinical.tables import Table, column_key
 from bidsapp.errors import InputError
 
 # The columns that the quality overview's table has too.

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsapp.clinical.files import read_text
 from bidsapp.clinical.freesurfer_names import HEAD_SIZE, current_name, is_head_size, is_surface_holes, is_total
-from bidsapp.clinical.tables import read_text
 from bidsapp.errors import InputError
 from bidsapp.input_files import is_listed
 

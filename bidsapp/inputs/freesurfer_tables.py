@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from bidsapp.clinical import freesurfer_names as names
+from bidsapp.clinical.files import MAX_TITLE_ROWS, read_table
 from bidsapp.clinical.freesurfer_names import HEAD_SIZE, Feature
-from bidsapp.clinical.tables import MAX_TITLE_ROWS, Table, column_key, read_table
+from bidsapp.clinical.tables import Table, column_key
 from bidsapp.errors import InputError, listing
 from bidsapp.inputs.freesurfer_stats import PARCELLATIONS
 
@@ -91,7 +92,7 @@ def _read(path: Path) -> GroupTable:
     corner = names.CORNER.fullmatch(table.columns[0])
     if not corner:
         return _enigma_table(table)
-    if table.frame[table.columns[0]].str.match(_REGION_ROW).any():
+    if table.text(table.columns[0]).str.match(_REGION_ROW).any():
         raise InputError(f"{path} has a row per region. Write it again without --transpose, with a row per person.")
     return _cortical_table(table, *corner.groups()) if corner[1] else _volume_table(table)
 
@@ -133,7 +134,7 @@ def _with_rows(
     table: Table, id_column: str, parcellation: str | None, features: dict[str, Feature], unread: list[str]
 ) -> GroupTable:
     rows: dict[str, np.ndarray] = {}
-    for (line, name), values in zip(table.frame[id_column].items(), table.matrix(features), strict=True):
+    for (line, name), values in zip(table.text(id_column).items(), table.matrix(features), strict=True):
         if name is None:
             raise table.error(line, id_column, "the row names no subject.")
         if name.casefold() in _SUMMARY_ROWS:

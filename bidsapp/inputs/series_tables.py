@@ -9,7 +9,8 @@ import pandas as pd
 
 from bidsapp.blocks import LARGEST_VALUE
 from bidsapp.clinical.cells import MISSING, looks_numeric
-from bidsapp.clinical.tables import MAX_BYTES, Table, read_table, read_text
+from bidsapp.clinical.files import MAX_BYTES, read_table, read_text
+from bidsapp.clinical.tables import Table
 from bidsapp.errors import InputError
 from bidsapp.inputs.atlas import check_region_count
 
@@ -26,13 +27,13 @@ def positions(n_regions: int) -> tuple[str, ...]:
 def read_series_table(path: Path) -> pd.DataFrame:
     """(volumes, regions). Without a header, the regions are named by their `positions`."""
     table = _without_header(path) or read_table(path, _names_regions, _EXPECTED, complete_rows=True)
-    if table.frame.empty:
+    if not table.lines:
         raise InputError(f"{path} has no volumes. Make it again.")
     check_region_count(path, len(table.columns))
     values = table.matrix(table.columns)
     for row, column in np.argwhere(np.abs(values) > LARGEST_VALUE):
         problem = f"{values[row, column]:g} is too large to be a signal. Make the file again."
-        raise table.error(table.frame.index[row], table.columns[column], problem)
+        raise table.error(table.lines[row], table.columns[column], problem)
     return pd.DataFrame(values, columns=[_plain_name(column) for column in table.columns])
 
 
@@ -80,10 +81,10 @@ def _without_header(path: Path) -> Table | None:
     for number, row in rows.items():
         if len(row) != len(first):
             raise InputError(f"{path}, line {number} has {len(row)} cells, and the first {len(first)}. Make it again.")
-    frame = pd.DataFrame(list(rows.values()), index=list(rows), columns=positions(len(first)), dtype=object)
-    if frame.iloc[:, -1].eq("").all():
-        frame = frame.iloc[:, :-1]  # a tab ends each line
-    return Table(path, frame.where(~frame.map(str.casefold).isin(MISSING), None))
+    cells = np.array(list(rows.values()), dtype=object)
+    if (cells[:, -1] == "").all():
+        cells = cells[:, :-1]  # a tab ends each line
+    return Table(path, list(positions(cells.shape[1])), list(rows), cells)
 
 
 def _cells(line: str) -> list[str]:

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from bidsapp.clinical.declarations import Declaration, statement_of
+from bidsapp.clinical.records import NAMED_ROLES
 from bidsapp.targets import Target, target_from
 from bidsapp.targets.operating_points import OperatingPoint
 from bidsapp.wording import in_words, percent, signed
@@ -104,6 +106,8 @@ class Card(BaseModel):
         Whether it stores training people's features, or numbers from which someone's follow.
     far : dict of str to float
         For each block, the distance from the training mean, in SDs, beyond which a person is flagged.
+    columns : list of dict
+        The rows of the dictionary that it needs: what was declared of its columns, and their codes for missing values.
     conformal : Conformal or None
         What says how sure an answer is.
     controls : ControlGroup or None
@@ -142,6 +146,7 @@ class Card(BaseModel):
     keeps_incomplete: bool = False
     holds_individuals: bool = False
     far: dict[str, float] = {}
+    columns: list[dict[str, str]] = []
     conformal: Conformal | None = None
     controls: ControlGroup | None = None
     training_ids: list[str] = Field(default=[], repr=False)
@@ -152,6 +157,13 @@ class Card(BaseModel):
     def asked(self) -> Target:
         """The question. A card of format 1 has only the names of its classes."""
         return target_from(self.question or {"kind": self.target, "labels": {name: [name] for name in self.groups}})
+
+    @property
+    def declarations(self) -> list[Declaration]:
+        """What its `columns` say of the columns of those names in any table."""
+        return [
+            Declaration("", row["column"], statement_of(row, "the saved model", NAMED_ROLES)) for row in self.columns
+        ]
 
     @property
     def needs_retraining(self) -> list[Literal["confidence", "norms", "scanners"]]:

@@ -27,7 +27,7 @@ def with_models_columns(dataset: Dataset, block: Block) -> Dataset:
 
     by_spelling: dict[Spelling, list[SheetColumn]] = {}
     for column in dataset.sheet_columns:
-        if column.values:
+        if column.source:
             for spelling in _spellings(column.name, column.region) | {f"{column.name} ({column.table})"}:
                 by_spelling.setdefault(spelling, []).append(column)
     matches = {name: _columns_of(name, block.name, by_spelling) for name in names}

@@ -13,6 +13,11 @@ def usual_distance(typical: BaseEstimator, samples: Samples) -> float:
     return float(np.quantile(values[values > 0], 0.95)) if values.any() else 0.0
 
 
+def standard_scores(typical: BaseEstimator, samples: Samples) -> np.ndarray:
+    """Return each feature's distance from the training mean in SDs, of shape (n_rows, n_features)."""
+    return apply_shared(typical, samples).values()
+
+
 def distances(typical: BaseEstimator, samples: Samples) -> np.ndarray:
     """(rows,): the root mean square of each row's standardised features, which is about 1 in the training data."""
     features = apply_shared(typical, samples)

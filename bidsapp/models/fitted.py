@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from bidsapp.cohort.change import as_changes
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.layout import Layout
+from bidsapp.cohort.questions import require_answers
 from bidsapp.derivatives.files import as_stored, write_text
 from bidsapp.errors import InputError
 from bidsapp.learn.fitting import steps_of
@@ -214,6 +215,10 @@ class FittedModel:
     def select(self, dataset: Dataset, horizon: float | None = None) -> tuple[Dataset, Target]:
         """Everyone whom the model can score, and its question in this study's labels."""
         asked = self.card.asked if horizon is None else self.card.asked.at_horizon(horizon, self.estimator)
+        features = [name for name in self.block_names if name in dataset.specs]
+        require_answers(
+            dataset, features, [*self.card.covariates, *asked.columns], asked.questions(dataset), trains=False
+        )
         dataset, target = asked.put_to(preferring_usable_visits(self._scorable(dataset), self.used_layout))
         if self.card.is_change:
             dataset = as_changes(target.for_change(dataset))

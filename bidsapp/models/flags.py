@@ -57,6 +57,26 @@ class UnusableData(Flag):
 
 
 @dataclass(frozen=True)
+class MissingCode(Flag):
+    """A cell holds a number such as 999, which lies far from the training people's values."""
+
+    kind = "missing_code"
+    column: str
+    value: float
+
+    @property
+    def withholds(self) -> bool:
+        return True
+
+    @property
+    def text(self) -> str:
+        return (
+            f"The column {self.column} holds {self.value:g}, which looks like a code for a missing value. "
+            "Mend the cell, or write n/a."
+        )
+
+
+@dataclass(frozen=True)
 class MissingFeatures(Flag):
     """Features that the model reads are missing, or are 0 where no brain has 0.
 

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.blocks import Variables
+from bidsapp.clinical.dictionary import NONE
+from bidsapp.clinical.missing_values import looks_like_code
 from bidsapp.cohort.covariates import COVARIATES
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.features import FeatureMatrix
@@ -16,7 +18,7 @@ from bidsapp.cohort.poor_scans import judged_scans
 from bidsapp.cohort.visits import Visit
 from bidsapp.learn.samples import Samples
 from bidsapp.models.card import Card
-from bidsapp.models.distances import distances
+from bidsapp.models.distances import distances, standard_scores
 from bidsapp.models.eligibility import unusable_data
 from bidsapp.models.flags import (
     AgeOutsideTraining,
@@ -26,6 +28,7 @@ from bidsapp.models.flags import (
     Flag,
     KnownToModel,
     MissingBlocks,
+    MissingCode,
     MissingFeatures,
     NewAcquisition,
     UnknownCovariate,
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
     from bidsapp.models.fitted import FittedModel
 
 _MOST_MISSING = 0.5  # of a block, before a person is far from the training data
+_FAR_FOR_A_CODE = 3.5  # SDs from the training mean
 _KEY_MEASURE = 2  # times the average feature's share of the model
 
 
@@ -58,6 +62,7 @@ def flags_of(
     card = model.card
     unusable = unusable_data(dataset.levels, matrix.layout)
     far_in = _unusual_blocks(model, matrix, samples)
+    codes = _missing_codes(model, dataset, matrix, samples)
     trained_on = training_people(card, dataset, matrix, ids_are_new)
     covariates = dataset.descriptors
     past_the_question = target.past_the_question(dataset)
@@ -67,6 +72,7 @@ def flags_of(
     for position, (visit, row) in enumerate(zip(dataset.visits, matrix.values, strict=True)):
         measured = dataset.timelines[visit.row].visits if dataset.timelines else [visit]
         own: list[Flag] = [flag for level in measured for flag in unusable.get(level, [])]
+        own += codes.get(position, []) if not own else []
         if not own:
             absent = absent_blocks(row, matrix.layout)
             if any(np.isnan(row[block.span]).any() for block in matrix.layout.features if block.name not in absent):
@@ -124,6 +130,29 @@ def _poor_scans(visit: Visit, blocks: Collection[str]) -> Iterator[Flag]:
     for scan, judgement in judged_scans(visit, blocks).items():
         for fault in judgement.faults:
             yield FailedQualityCheck(scan, fault) if fault.verdict == Verdict.FAIL else DoubtfulScan(scan, fault)
+
+
+def _missing_codes(
+    model: "FittedModel", dataset: Dataset, matrix: FeatureMatrix, samples: Samples
+) -> dict[int, list[MissingCode]]:
+    """Find the cells that hold codes, by the visit's position. One row is too few to show that, but the model knows."""
+    flags: dict[int, list[MissingCode]] = {}
+    real = {row["column"] for row in model.card.columns if row.get("missing_codes") == NONE}
+    for block in matrix.layout.features:
+        if block.spec.name not in dataset.block_tables or not isinstance(block.geometry, Variables) or block.kept:
+            continue
+        values = matrix.values[:, block.span]
+        entries = dataset.entries_of(block.spec.name)
+        is_far = np.abs(standard_scores(model.typical[block.name], samples)) > _FAR_FOR_A_CODE
+        for row, column in np.argwhere(is_far) if is_far.shape == values.shape else ():
+            name, value = block.geometry.names[column], float(f"{values[row, column]:.7g}")
+            is_real = name in real or (name in entries and entries[name].stated.missing_codes == ())
+            # A single digit is as likely to be a value.
+            if looks_like_code(value) and not 0 < value < 10 and not is_real:
+                flags.setdefault(int(row), []).append(
+                    MissingCode(entries[name].name if name in entries else name, value)
+                )
+    return flags
 
 
 def _unusual_blocks(model: "FittedModel", matrix: FeatureMatrix, samples: Samples) -> list[list[str]]:

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from bidsapp.block_specs import BLOCKS
-from bidsapp.clinical.tables import read_text
+from bidsapp.clinical.files import read_text
 from bidsapp.cohort.parts import Choice
 from bidsapp.cohort.plan import CohortPlan
 from bidsapp.cohort.trainers import columns_in

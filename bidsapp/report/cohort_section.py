@@ -4,7 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
-from bidsapp.clinical.column_roles import Role
+from bidsapp.clinical.dictionary import Role
 from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.cohort.dataset import STAGES
 from bidsapp.cohort.sheet_columns import ColumnUse

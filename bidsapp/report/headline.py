@@ -88,6 +88,8 @@ def headline_of(view: ContrastView) -> Headline:
     figure = f"{estimate(matched.value)} (95% interval {interval(matched.ci_low, matched.ci_high)})"
     alike = f" among people alike in {in_words(summary.matching.confounders)}" if summary.matching.confounders else ""
     headline.verdict = f"{claim}: {measure} {figure}{alike}{_test(view, matched.p_value)}."
+    if not view.analysis.summary.knows_age:
+        headline.verdict += " Nobody's age is known, so age may explain this result."
 
     values = view.rows("metrics", model=view.primary.name).set_index("metric")["value"].to_dict()
     headline.sentences = [
@@ -96,6 +98,7 @@ def headline_of(view: ContrastView) -> Headline:
         *_trainers(view),
         *_change(view),
         *_parts(view),
+        *_best_column(view, plain),
         *_without_scores(view),
         *_baseline(view, headline.is_positive),
         *_unmatched(view, plain),
@@ -144,6 +147,16 @@ def findings_of(summary: Summary) -> list[ShownFinding]:
 def plain_headlines(analysis: AnalysisView) -> list[str]:
     """One line per contrast, for the log."""
     return [f"{headline.title}: {headline.verdict}" for headline in map(headline_of, analysis.contrasts)]
+
+
+def _best_column(view: ContrastView, plain: pd.Series) -> list[str]:
+    best = view.summary.best_column
+    if best is None or plain.ci_low <= view.target.chance or round(best.value, 2) < round(plain.value, 2):
+        return []
+    return [
+        f"The column {best.name} alone does as well as the model: {view.target.metric_words(plain.metric)} "
+        f"{estimate(best.value)} against {estimate(plain.value)} without matching, though it was picked in hindsight."
+    ]
 
 
 def _trainers(view: ContrastView) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from bidsapp.clinical.dictionary import Question
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.visits import Visit
 from bidsapp.derivatives.names import as_label
@@ -115,6 +116,10 @@ class Target(ABC):
     @abstractmethod
     def put_to(self, dataset: Dataset) -> tuple[Dataset, Self]:
         """A saved model's question in another study's words, and that study with each person's outcome settled."""
+
+    def questions(self, dataset: Dataset) -> list[Question]:
+        """Return what the study's tables leave open about the outcome."""
+        return []
 
     def known_beforehand(self, dataset: Dataset) -> Dataset:
         """With only those values of the tables that a model of this question may see."""

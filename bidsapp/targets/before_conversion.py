@@ -7,7 +7,7 @@ from bidsapp.clinical.diagnoses import standard_diagnosis
 from bidsapp.cohort.change import timelines_of
 from bidsapp.cohort.dataset import CHANGED, NO_CHANGE, Dataset
 from bidsapp.cohort.visits import Visit
-from bidsapp.targets.conversion import CONVERTING, horizon_months
+from bidsapp.targets.conversion import CONVERTING, follow_up_of, horizon_months
 
 _UNDATED = f"is {CONVERTING}, but when is not known, so --label-column must give the diagnosis at each visit"
 
@@ -47,4 +47,4 @@ def before_conversion(dataset: Dataset, horizon: float) -> Dataset:
 
 
 def _months_with_dementia(dataset: Dataset, visit: Visit) -> list[float]:
-    return [months for months, label in dataset.follow_up(visit) if standard_diagnosis(label) == "AD"]
+    return [months for months, label in follow_up_of(dataset, visit) if standard_diagnosis(label) == "AD"]

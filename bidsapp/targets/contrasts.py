@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
+from bidsapp.clinical.cells import plain_code
 from bidsapp.clinical.diagnoses import MCI_KINDS, severity_order, standard_diagnosis
-from bidsapp.clinical.variables import plain_code
 from bidsapp.errors import InputError, listing
 
 _INCLUDES = {"MCI": MCI_KINDS, "CN": ("SMC",)}

@@ -5,15 +5,38 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from bidsapp.clinical.diagnoses import standard_diagnosis
+from bidsapp.clinical.dictionary import Question
 from bidsapp.cohort.dataset import Dataset
-from bidsapp.cohort.lookups import FollowUp
 from bidsapp.cohort.visits import Visit
 from bidsapp.findings import ShortFollowUp
 from bidsapp.settings import DEFAULT_HORIZON
 from bidsapp.targets.contrasts import names_in
+from bidsapp.targets.event_times import is_death, questions_on_labels
 
 CONVERTING = "MCIc"
 STABLE = "MCIs"
+_AT_RISK = ("MCI", "EMCI", "LMCI")
+
+FollowUp = tuple[tuple[float, str], ...]  # later clinical visits: the months since the scan, and the label
+
+
+def foretells_conversion(dataset: Dataset, contrasts: Sequence[str]) -> bool:
+    """Tell whether a contrast asks who will convert, of a study that has people with MCI."""
+    named = {standard_diagnosis(name) for text in contrasts for name in names_in(text)}
+    return CONVERTING in named and any(
+        "MCI" in (standard_diagnosis(visit.label or "") or "") for visit in dataset.visits
+    )
+
+
+def questions_on_conversion(dataset: Dataset) -> Iterator[Question]:
+    """Ask about the later labels of people with MCI, as for the time to AD."""
+    at_risk = tuple(visit for visit in dataset.visits if standard_diagnosis(visit.label or "") in _AT_RISK)
+    return questions_on_labels(replace(dataset, visits=at_risk), "AD")
+
+
+def follow_up_of(dataset: Dataset, visit: Visit) -> FollowUp:
+    """Return the person's labels after this visit."""
+    return tuple(sorted((contact.months, contact.label) for contact in dataset.history(visit) if contact.months > 0))
 
 
 def with_conversions(
@@ -26,9 +49,9 @@ def with_conversions(
         return dataset, labels
 
     def converted(visit: Visit) -> Visit:
-        if standard_diagnosis(visit.label or "") not in ("MCI", "EMCI", "LMCI"):
+        if standard_diagnosis(visit.label or "") not in _AT_RISK:
             return visit
-        conversion, evidence = conversion_of(dataset.follow_up(visit), horizon)
+        conversion, evidence = conversion_of(follow_up_of(dataset, visit), horizon)
         return replace(visit, conversion=conversion, conversion_note=evidence)
 
     visits = tuple(map(converted, dataset.visits))
@@ -53,13 +76,13 @@ def short_follow_up(
 def conversion_of(follow_up: FollowUp, horizon: float = DEFAULT_HORIZON) -> tuple[str | None, str]:
     """For someone with MCI: MCIc, MCIs or None, and the evidence for it. The horizon is in years."""
     limit = horizon_months(horizon)
-    later = [(months, standard_diagnosis(label)) for months, label in follow_up]
+    later = [(months, standard_diagnosis(label)) for months, label in follow_up if not is_death(label)]
     if not later:
         return None, "MCI with no later dated visit"
     first_dementia = min((months for months, diagnosis in later if diagnosis == "AD"), default=math.inf)
     if first_dementia <= limit:
         return CONVERTING, f"dementia after {first_dementia} months"
-    last_without = max((months for months, diagnosis in later if months < first_dementia and diagnosis), default=0)
+    last_without = max((months for months, diagnosis in later if months < first_dementia), default=0)
     if last_without >= limit:
         return STABLE, f"no dementia after {last_without} months"
     if first_dementia < math.inf:

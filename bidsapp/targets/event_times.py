@@ -4,23 +4,22 @@ An outcome is the years since the scan: positive until the event, and negative u
 """
 
 import math
-from collections.abc import Collection
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import pandas as pd
 
-from bidsapp.clinical.diagnoses import standard_diagnosis
-from bidsapp.clinical.moments import DAYS_PER_YEAR
+from bidsapp.clinical.diagnoses import is_dementia, standard_diagnosis
+from bidsapp.clinical.dictionary import Question
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.timeline import History
 from bidsapp.cohort.dataset import HAD_EVENT, NO_FOLLOW_UP, NO_LABEL, Dataset
-from bidsapp.cohort.histories import History
-from bidsapp.cohort.visits import Visit
-from bidsapp.errors import InputError
 from bidsapp.targets.contrasts import labels_by_class, names_in
-from bidsapp.targets.giveaways import holds_words_of
+from bidsapp.targets.event_columns import EventColumns
 
-_EVENT_CODES = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
-_PER_YEAR = {"years": 1.0, "months": 12.0, "weeks": DAYS_PER_YEAR / 7, "days": DAYS_PER_YEAR}
-_LONGEST_YEARS = 60  # for nine people in ten; more are months or days
+_BEFORE_MCI = re.compile("sc[di]|subjective.*|impairednotmci")
 
 
 @dataclass(frozen=True)
@@ -33,17 +32,64 @@ class EventTime:
     has_reverted: bool = False
 
 
+def is_death(label: str) -> bool:
+    """Tell whether a label records a death. That is no diagnosis, so the visit before it was the last."""
+    return column_key(label) in ("dead", "death", "died", "deceased")
+
+
 def labels_in_histories(dataset: Dataset) -> set[str]:
     """Every label that these people have at any visit."""
     at_scans = {visit.label for visit in dataset.visits if visit.label}
-    return at_scans | {label for visit in dataset.visits if visit.label for _, label in dataset.history(visit)}
+    return at_scans | {contact.label for visit in dataset.visits if visit.label for contact in dataset.history(visit)}
 
 
 def event_labels(text: str, labels: Collection[str]) -> frozenset[str]:
-    """Those that mean the event. Whoever is first seen with dementia has passed through MCI."""
-    is_mci = any("MCI" in (standard_diagnosis(name) or "") for name in names_in(text, labels))
-    beyond = {label for label in labels if is_mci and standard_diagnosis(label) == "AD"}
-    return labels_by_class([text], labels)[text] | beyond
+    """Return the labels that mean the event.
+
+    Dementia means one of any cause, and whoever is first seen with it has passed through MCI.
+    """
+    names = names_in(text, labels)
+    takes_any = any(
+        "MCI" in (standard_diagnosis(name) or "") or column_key(name) in ("dementia", "demented") for name in names
+    )
+    return labels_by_class([text], labels)[text] | {label for label in labels if takes_any and is_dementia(label)}
+
+
+def questions_on_labels(dataset: Dataset, text: str) -> Iterator[Question]:
+    """Ask about each later label that is not known to be the event, not to be it, or to be no diagnosis."""
+    events = event_labels(text, labels_in_histories(dataset))
+    entry = next((visit.label_origin for visit in dataset.visits if visit.label_origin), None)
+    if entry is None or not events:
+        return
+    column = dataset.entry_of(entry.column)
+    is_about_dementia = all(map(is_dementia, events))
+    # What people at risk have at their scan is not the event.
+    first_labels = {visit.person: visit.label for visit in reversed(dataset.visits) if visit.label}
+    known = {label for label in first_labels.values() if not is_dementia(label)} | set(column.stated.levels.values())
+
+    def is_known(label: str) -> bool:
+        key = column_key(label)
+        is_milder = _BEFORE_MCI.fullmatch(key) or (is_about_dementia and key.endswith("mci"))
+        return bool(label in known or standard_diagnosis(label) or is_milder or is_death(label))
+
+    unknown: dict[str, set[str]] = {}
+    for visit in dataset.visits:
+        later = sorted(dataset.history(visit) if visit.label and visit.label not in events else ())
+        for contact in later:
+            if contact.label in events:
+                break
+            if contact.years != 0 and contact.label != visit.label and not is_known(contact.label):
+                unknown.setdefault(contact.label, set()).add(visit.person)
+    if unknown:
+        counts = Counter({label: len(people) for label, people in unknown.items()}).most_common()
+        example = counts[0][0]
+        question = (
+            f"later visits have labels that may or may not mean {text}: "
+            f"{', '.join(f'{label} ({count})' for label, count in counts)}. Say what each means, with semicolons between "
+            f"them, as its units: {example}={names_in(text, events)[0]} for the event, or {example}={example} for another "
+            "diagnosis. List one that is no diagnosis as its missing_codes."
+        )
+        yield Question(column.table, column.name, "units", question)
 
 
 def times_from_labels(dataset: Dataset, text: str) -> list[EventTime]:
@@ -60,9 +106,10 @@ def times_from_labels(dataset: Dataset, text: str) -> list[EventTime]:
 def _from_history(label: str, history: History, events: Collection[str]) -> EventTime:
     if label in events:
         return EventTime(None, f"has {label} at the scan", HAD_EVENT)
-    if any(math.isnan(years) and other in events for years, other in history):
+    history = tuple(contact for contact in history if contact.label in events or not is_death(contact.label))
+    if any(math.isnan(years) and other in events for years, _, other in history):
         return EventTime(None, "has the event at a visit whose time is unknown", NO_FOLLOW_UP)
-    timed = sorted((years, other) for years, other in history if not math.isnan(years))
+    timed = sorted((years, other) for years, _, other in history if not math.isnan(years))
     first = next(((years, other) for years, other in timed if other in events), None)
     if first and first[0] <= 0:
         return EventTime(None, f"had {first[1]} at or before the scan", HAD_EVENT)
@@ -80,9 +127,9 @@ def _from_history(label: str, history: History, events: Collection[str]) -> Even
 
 def times_from_columns(dataset: Dataset, event_column: str, years_column: str) -> list[EventTime]:
     """For each visit. A time that a person's visits all repeat counts from the first of them."""
-    cells = dataset.cells_of(event_column)
-    has_event = [_is_event(visit, cell, event_column) for visit, cell in zip(dataset.visits, cells, strict=True)]
-    lengths = _years(dataset, years_column)
+    columns = EventColumns(dataset, event_column, years_column)
+    has_event = [None if math.isnan(code) else bool(code) for code in columns.has_event]
+    lengths = pd.Series(columns.years)
     first_row: dict[str, int] = {}
     for visit in (*dataset.visits, *(exclusion.visit for exclusion in dataset.left_out)):
         first_row[visit.person] = min(visit.row, first_row.get(visit.person, visit.row))
@@ -102,35 +149,3 @@ def times_from_columns(dataset: Dataset, event_column: str, years_column: str) -
             time = EventTime(years if is_event else -years, "")
         times.append(time)
     return times
-
-
-def unit_of(column: str) -> str:
-    """That of a column of follow-up: years, unless its name says days, weeks or months."""
-    named = (unit for unit in _PER_YEAR if holds_words_of(column, unit) or holds_words_of(column, unit[:-1]))
-    return next(named, "years")
-
-
-def _is_event(visit: Visit, cell: str | float | None, column: str) -> bool | None:
-    if pd.isna(cell):
-        return None
-    text = cell if isinstance(cell, str) else f"{cell:g}"
-    if text.casefold() not in _EVENT_CODES:
-        raise InputError(
-            f"{visit.title} has '{text}' as {column}, which must be 1 or yes for the event, and 0 or no for none. "
-            "Write 0 for a death without the event."
-        )
-    return _EVENT_CODES[text.casefold()]
-
-
-def _years(dataset: Dataset, column: str) -> pd.Series:
-    cells = dataset.cells_of(column)
-    for visit, cell in zip(dataset.visits, cells, strict=True):
-        if isinstance(cell, str):
-            raise InputError(f"{visit.title} has '{cell}' as {column}, which must be a number of years, or n/a.")
-    years = cells.astype(float) / _PER_YEAR[unit_of(column)]
-    if years.quantile(0.9) > _LONGEST_YEARS:
-        raise InputError(
-            f"{column} reaches {years.max():g}, too long for the years since a scan. If it counts months or days, "
-            f"say so in its name, as in {column}_months. If it is an age, subtract the age at the scan."
-        )
-    return years

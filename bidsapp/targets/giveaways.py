@@ -1,4 +1,4 @@
-"""Columns that would give a number or a time away. They leave the blocks, even those that the user named."""
+"""Columns that would give the answer away, and so leave the blocks."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -6,14 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bidsapp.clinical.column_roles import words_of
+from bidsapp.clinical.column_roles import is_about_the_future, words_of
+from bidsapp.clinical.dictionary import NONE, Role
+from bidsapp.clinical.leakage import separating_columns
 from bidsapp.clinical.tables import column_key
 from bidsapp.clinical.variables import VARIABLES
+from bidsapp.clinical.visit_columns import is_after_first_visit
 from bidsapp.cohort.clinical_blocks import table_block_name
 from bidsapp.cohort.dataset import Dataset
-from bidsapp.cohort.dropped_columns import keeping_columns
+from bidsapp.cohort.dropped_columns import without_columns
 from bidsapp.cohort.parts import Choice
+from bidsapp.cohort.questions import blocks_in_use
 from bidsapp.errors import InputError, listing
+from bidsapp.findings import ClassGivenAway
+from bidsapp.targets.base import Target
 
 _LEAST_ROWS = 12  # for a column to rise with another by no accident
 _AS_GOOD_AS_EQUAL = 0.95  # a correlation that leaves room for ages in whole years
@@ -45,20 +51,21 @@ def without_giveaways(
     patterns = [*dataset.plan.blocks.values(), *(choice.pattern for choice in choices)]
     spelt_out = {column_key(glob) for pattern in patterns for glob in pattern.split(",") if "*" not in glob}
     named = {name for choice in choices for name in (choice.block, table_block_name(choice.block))}
-    candidates = named or {name for name, spec in dataset.specs.items() if spec.is_automatic}
 
     dropped = []
-    for block in sorted(candidates & dataset.block_tables.keys()):
+    for block in blocks_in_use(dataset, features):
         table = dataset.block_tables[block].values
         gone = [
             column
-            for column in table
+            for column, values in zip(table.columns.tolist(), table.to_numpy(float)[rows].T, strict=True)
             if column_key(column) in keys
-            or any(_recodes(table[column].to_numpy(float)[rows], truth) for truth in truths)
+            or any(_recodes(values, truth) for truth in truths)
             or (column_key(column) not in spelt_out and is_related(column))
         ]
         if gone:
-            dataset = keeping_columns(dataset, block, table.columns.drop(gone).tolist())
+            dataset = without_columns(
+                dataset, block, dict.fromkeys(gone, "it would give the answer away"), Role.OUTCOME
+            )
             dropped += gone
         if block in named and block not in dataset.specs:
             raise InputError(
@@ -68,6 +75,46 @@ def without_giveaways(
     if dropped:
         dataset = dataset.noting(f"These would give the answer away, and are no features: {listing(dropped, most=12)}.")
     return replace(dataset, label_covariates=(*dataset.label_covariates, *names))
+
+
+def without_separators(dataset: Dataset, features: Sequence[str], targets: Sequence[Target]) -> Dataset:
+    """Leave out the columns that alone give a class away, unless the user asked for them or for their block."""
+    blocks = [] if features else [name for name in blocks_in_use(dataset, []) if name not in dataset.plan.blocks]
+    found: dict[str, str] = {}
+    for block in blocks:
+        lookup = dataset.block_tables[block]
+        reasons = {}
+        for target in targets if lookup.entries else ():
+            visits = [visit for visit in reversed(dataset.visits) if target.outcome_of(visit) is not None]
+            firsts = list({visit.person: visit for visit in visits}.values())
+            classes = target.group_codes(np.array([target.outcome_of(visit) for visit in firsts]))
+            values = lookup.values.to_numpy(float)[[visit.row for visit in firsts]].T
+            for position, reason in separating_columns(values, classes, target.groups).items():
+                if not lookup.entries[lookup.values.columns[position]].is_declared:
+                    reasons[lookup.values.columns[position]] = reason
+        if reasons:
+            dataset = without_columns(
+                dataset, block, {name: f"it {why}" for name, why in reasons.items()}, Role.SEPARATES
+            )
+            found |= reasons
+    if not found:
+        return dataset
+    finding = ClassGivenAway(columns=found)
+    others = [name for name, spec in dataset.specs.items() if spec.is_automatic and dataset.holders(name)]
+    if not others:
+        raise InputError(f"No feature is left: {finding.evidence}. {finding.advice}")
+    return replace(dataset, findings=(*dataset.findings, finding))
+
+
+def foretelling_columns(dataset: Dataset, features: Sequence[str]) -> set[str]:
+    """Return the features that were not known at the scan: those of a later visit, and those named like outcomes."""
+    later = set()
+    for block in blocks_in_use(dataset, features):
+        for name, entry in dataset.entries_of(block).items():
+            is_cleared = entry.visit.casefold() == NONE or (entry.is_declared and entry.role is Role.MEASUREMENT)
+            if is_after_first_visit(entry) or (not is_cleared and is_about_the_future(name)):
+                later.add(name)
+    return later
 
 
 def telling_the_end(dataset: Dataset) -> set[str]:
@@ -80,8 +127,8 @@ def telling_the_end(dataset: Dataset) -> set[str]:
     rows = [visit.row for visit in followed]
     telling = set()
     for lookup in dataset.block_tables.values():
-        for column, cells in lookup.values.items():
-            values = cells.to_numpy(float)[rows]
+        for column, cells in zip(lookup.values.columns.tolist(), lookup.values.to_numpy(float).T, strict=True):
+            values = cells[rows]
             if _runs_with(values, years) or _runs_with(values - ages, years):
                 telling.add(str(column))
     return telling

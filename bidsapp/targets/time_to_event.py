@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from bidsapp.clinical.column_roles import is_about_the_future
+from bidsapp.clinical.diagnoses import is_dementia
+from bidsapp.clinical.dictionary import Question
 from bidsapp.cohort.dataset import HAD_EVENT, NO_FOLLOW_UP, NO_LABEL, Dataset
 from bidsapp.cohort.until_scan import later_values_notes, until_scan
 from bidsapp.cohort.visits import Visit
@@ -23,8 +24,16 @@ from bidsapp.targets.calibration_slopes import slopes_of_risks
 from bidsapp.targets.confounders import Confounder
 from bidsapp.targets.contrasts import unmatched_names
 from bidsapp.targets.decision_curves import curve_at_horizon
-from bidsapp.targets.event_times import EventTime, labels_in_histories, times_from_columns, times_from_labels, unit_of
-from bidsapp.targets.giveaways import telling_the_end, without_giveaways
+from bidsapp.targets.event_columns import EventColumns
+from bidsapp.targets.event_times import (
+    EventTime,
+    event_labels,
+    labels_in_histories,
+    questions_on_labels,
+    times_from_columns,
+    times_from_labels,
+)
+from bidsapp.targets.giveaways import foretelling_columns, telling_the_end, without_giveaways
 from bidsapp.targets.healthy import healthy_among
 from bidsapp.targets.metrics import Estimate, Metric, Predictions
 from bidsapp.targets.misses import Misses, misses_at_horizon
@@ -73,11 +82,12 @@ class TimeToEvent(Target):
         if self.follow_up is None:
             self._check_labels(dataset)
         times = self._times(dataset)
-        dataset = self.known_beforehand(_with_times(dataset, times))
-        telling = telling_the_end(dataset)
-        dataset = without_giveaways(
-            dataset, features, self.columns, lambda column: column in telling or is_about_the_future(column)
+        notes = (
+            EventColumns(dataset, self.event, self.follow_up).notes if self.follow_up else self._label_notes(dataset)
         )
+        dataset = self.known_beforehand(_with_times(dataset, times))
+        telling = telling_the_end(dataset) | foretelling_columns(dataset, features)
+        dataset = without_giveaways(dataset, features, self.columns, telling.__contains__)
         time_of = dict(zip(dataset.visits, times, strict=True))
         if self.follow_up is None and all(time.outcome is None for time in times):
             raise InputError(
@@ -96,9 +106,14 @@ class TimeToEvent(Target):
                 f"{n_reverted} of the people had another label again after {self.event}. Their event is the first "
                 "visit that showed it; cohort.tsv names them."
             )
-        if self.follow_up and unit_of(self.follow_up) != "years":
-            dataset = dataset.noting(f"{self.follow_up} was read as {unit_of(self.follow_up)}, as its name says.")
-        return dataset
+        return dataset.noting(*notes)
+
+    def questions(self, dataset: Dataset) -> list[Question]:
+        if not self._is_recorded_in(dataset):
+            return []
+        if self.follow_up is None:
+            return list(questions_on_labels(dataset, self.event))
+        return EventColumns(dataset, self.event, self.follow_up).questions
 
     @property
     def text(self) -> str:
@@ -316,12 +331,20 @@ class TimeToEvent(Target):
                 f"--label-column. {by_columns}"
             )
         labels = labels_in_histories(dataset)
-        unmatched = unmatched_names(self.event, labels)
+        unmatched = [
+            name
+            for name in unmatched_names(self.event, labels)
+            if not is_dementia(name) or not event_labels(name, labels)
+        ]
         if unmatched:
             raise InputError(
                 f"Nobody is labelled {listing(unmatched)} at any visit. The labels are "
                 f"{listing(sorted(labels), most=20)}. {by_columns}"
             )
+
+    def _label_notes(self, dataset: Dataset) -> list[str]:
+        events = sorted(event_labels(self.event, labels_in_histories(dataset)))
+        return [f"These labels count as {self.event}: {listing(events, most=20)}."] if len(events) > 1 else []
 
     def _is_recorded_in(self, dataset: Dataset) -> bool:
         return all(column and dataset.has_column(column) for column in self.columns or [dataset.label_column])

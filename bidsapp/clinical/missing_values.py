@@ -1,0 +1,180 @@
+"""Finds what stands in for a missing value: codes such as 999, words such as "unknown", and dates such as 1900-01-01.
+
+A number is a code only if it looks like one and the column's other values show that it cannot be one of them.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bidsapp.clinical import cells
+from bidsapp.clinical.moments import DAYS_PER_YEAR
+from bidsapp.clinical.tables import Table, column_key
+
+OLDEST = 120  # years
+_LEAST_OTHERS = 8  # values, to judge one by
+_FAR = 2  # times the range of the other values
+_VERY_FAR = 5
+_FAR_YEARS = 10
+_USUAL_CODES = (99, 999, 9999, -9, -99, -999)
+# 9, 77, 888, 996, 9998, 99.9, 888.8888, and the same below zero, where any single digit serves too.
+_CODE = re.compile(r"-[1-9]|-?(7+|8+|9+|9+[5-8]|9+\.9+|8+\.8+)")
+_NO_VALUE = re.compile(
+    r"unk|unknown|missing|na|nk|nd|tbd|pending|refused|declined|(do|did|does)n(o)?t(know|attend)|noshow|missed(visit)?"
+    r"|not?(done|known|assessed|measured|available|applicable|recorded|tested|seen|evaluated|data|answer)"
+    r"|prefer(s|red)?nottoanswer|lost(tof(ollow)?up?)?|ltfu|withdr[ae]wn?|drop(ped)?out|undetermined|undiagnosed"
+    r"|teamnodx|"  # ADNI's word for it, and a cell with only marks, such as ?
+)
+_NO_DATE = re.compile(r"[09]+([./-])[09]{2}\1[09]+")
+
+
+class Suspects(NamedTuple):
+    """The values of one column that are surely codes, and those that may be."""
+
+    sure: tuple[float, ...] = ()
+    doubtful: tuple[float, ...] = ()
+
+
+def means_no_value(text: str) -> bool:
+    """Tell whether a word says only that there is no value, as "unknown" and "lost to follow-up" do."""
+    return bool(_NO_VALUE.fullmatch(column_key(text))) and text != "+"
+
+
+def looks_like_code(value: float) -> bool:
+    """Tell whether people write this number for a missing value."""
+    return bool(_CODE.fullmatch(f"{value:.10g}"))
+
+
+def cells_with(table: Table, column: str, codes: Iterable[str]) -> np.ndarray:
+    """Return which of the column's cells, of shape (n_rows,), hold one of these numbers or words."""
+    numbers = {code: cells.number(code.replace(",", "."), False) for code in codes}
+    is_code = np.isin(table.values_of(column), [number for number in numbers.values() if number is not None])
+    words = {code.casefold() for code, number in numbers.items() if number is None}
+    if words and not table.is_plain(column):
+        texts = table.texts(column)
+        is_code |= [texts.get(line, "").casefold() in words for line in table.lines]
+    return is_code
+
+
+def suspect_codes(values: np.ndarray) -> dict[int, Suspects]:
+    """Judge a table's numbers, of shape (n_rows, n_columns). Return the suspects by the column's position."""
+    n_known = np.isfinite(values).sum(axis=0)
+    columns = np.flatnonzero(n_known > _LEAST_OTHERS)
+    if not len(columns):
+        return {}
+    ordered = np.sort(values.T[columns], axis=1)  # with NaN last
+    lowest, highest = ordered[:, 0], ordered[np.arange(len(columns)), n_known[columns] - 1]
+    steps = np.diff(ordered, axis=1)
+    has_gap = np.fmax.reduce(steps, axis=1) >= _FAR / (_FAR + 1) * (highest - lowest)
+    # Several codes need not leave one gap that large.
+    ends = list(filter(looks_like_code, np.unique([*lowest[lowest <= -1], *highest[highest >= 77]]).tolist()))
+    has_code_at_end = np.isin(lowest, ends) | np.isin(highest, ends)
+    has_repeated_code = np.zeros(len(columns), dtype=bool)
+    for code in _USUAL_CODES:
+        has_repeated_code |= (ordered == code).sum(axis=1) >= 3
+
+    judged = np.flatnonzero((has_gap | has_code_at_end | has_repeated_code) & (highest > lowest))
+    found = {int(columns[row]): _suspects(ordered[row, : n_known[columns[row]]]) for row in judged}
+    suspects = {column: result for column, result in found.items() if any(result)}
+    # Where far values are common, as among counts, one that happens to be 9 or 99 says nothing.
+    n_far = sum(not any(found[int(columns[row])]) for row in judged if has_gap[row])
+    if n_far > max(len(suspects), _LEAST_OTHERS):
+        return {
+            column: Suspects(sure)
+            for column, result in suspects.items()
+            if (sure := tuple(code for code in result.sure if not 0 < code < 100))
+        }
+    return suspects
+
+
+def impossible_amounts(values: np.ndarray, most: float) -> Suspects:
+    """Judge a column of ages, or the like, none of which can be above `most`. Its other values need not be many."""
+    known = values[np.isfinite(values)]
+    impossible = np.unique(known[known > most]).tolist()
+    sure = [value for value in impossible if looks_like_code(value)]
+    sure += [value for value in np.unique(known[known < 0]).tolist() if looks_like_code(value) and np.median(known) > 5]
+    return Suspects(tuple(sure), tuple(value for value in impossible if value not in sure))
+
+
+def placeholder_dates(table: Table, column: str) -> list[str]:
+    """Return the column's texts that are no days at all, or are round dates far from all of its others."""
+    texts = table.text(column).dropna()
+    impossible = [text for text in texts.unique() if _NO_DATE.fullmatch(text) and not _is_date(text)]
+    texts = texts[~texts.isin(impossible)]
+    try:
+        days = cells.dates(texts)
+    except cells.BadCell:
+        return impossible  # whatever needs the dates will name the cell
+    dates = pd.Series(days.to_numpy().astype("datetime64[D]").astype("datetime64[s]"), days.index).dt
+    # SPSS counts from 1582-10-14 and Excel from 1899-12-30, so that an empty cell can turn into those.
+    is_round = (dates.day == dates.month) | ((dates.month == 12) & (dates.day >= 30)) | (dates.year < 1800)
+    others = days[~is_round]
+    low, high = (others.min(), others.max()) if len(others) else (days.median(), days.median())
+    margin = (_FAR_YEARS if len(others) >= _LEAST_OTHERS else 4 * _FAR_YEARS) * DAYS_PER_YEAR
+    return [*impossible, *texts[is_round & ~days.between(low - margin, high + margin)].unique()]
+
+
+def _is_date(text: str) -> bool:
+    try:
+        cells.dates(pd.Series([text]))
+    except cells.BadCell:
+        return False
+    return True
+
+
+def _suspects(ordered: np.ndarray) -> Suspects:
+    distinct, counts = np.unique(ordered, return_counts=True)
+    count_of = dict(zip(distinct.tolist(), counts.tolist(), strict=True))
+    # The codes at each end are set aside, to see what range the rest have.
+    start, stop = 0, len(distinct)
+    while start < stop and distinct[start] < 0 and looks_like_code(distinct[start]):
+        start += 1
+    while start < stop and distinct[stop - 1] > 0 and looks_like_code(distinct[stop - 1]):
+        stop -= 1
+    rest = distinct[start:stop]
+    if len(rest) < 2 or counts[start:stop].sum() < _LEAST_OTHERS:
+        return Suspects()
+    has_decimals = bool((rest % 1).any())
+    sure, doubtful = [], []
+
+    top = rest[-1]
+    for value in distinct[stop:].tolist():
+        if value - top < _FAR * (top - rest[0]):
+            top = value
+        elif value >= 100 or value % 1 or (has_decimals and value > 10) or count_of[value] >= (2 if value > 10 else 3):
+            sure.append(value)
+        else:
+            doubtful.append(value)
+    bottom = rest[0]
+    for value in distinct[:start][::-1].tolist():
+        is_far = bottom - value >= _FAR * (top - bottom)
+        is_only_sign = bottom >= 0 and len(rest) > 4
+        is_apart = value <= -9 or bottom - value > 3 or (has_decimals and count_of[value] > 1)
+        if is_far or (is_only_sign and is_apart):
+            sure.append(value)
+        elif is_only_sign and count_of[value] > 1:
+            doubtful.append(value)
+        else:
+            bottom = value
+
+    others = {value: count for value, count in count_of.items() if value not in (*sure, *doubtful)}
+    return Suspects(tuple(sure), (*doubtful, *_repeated_oddly(others)))
+
+
+def _repeated_oddly(count_of: dict[float, int]) -> list[float]:
+    """Return the values that recur where nothing else does, or very far from the rest. `count_of` is sorted."""
+    values = list(count_of)
+    if len(values) <= _LEAST_OTHERS:
+        return []
+    odd = []
+    for end, rest in ((values[0], values[1:]), (values[-1], values[:-1])):
+        if count_of[end] > 1 and max(rest[0] - end, end - rest[-1]) >= _VERY_FAR * (rest[-1] - rest[0]):
+            odd.append(end)
+    for code in _USUAL_CODES:
+        commonest = max(count for value, count in count_of.items() if value not in (code, 0))
+        if count_of.get(code, 0) >= 3 * commonest and code not in odd:
+            odd.append(code)
+    return odd
