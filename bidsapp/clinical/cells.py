@@ -12,7 +12,6 @@ import pandas as pd
 from dateutil import parser
 
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", ".", "-"})
-USUAL_GAPS = frozenset({*MISSING, *map(str.upper, MISSING), " ", pd.NA})
 
 # Assays report values beyond their range as ">1700", and BIDS caps ages as "89+". The bound is kept.
 _BOUND = re.compile(r"^[<>≤≥]=?\s*|(?<=\d)\+$")

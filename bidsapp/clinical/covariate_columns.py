@@ -96,7 +96,7 @@ def find_known_columns(sheets: Sequence[Sheet], renamed: Mapping[str, str]) -> K
     for name, found in _by_names_and_values(sheets, lacking).items():
         if name != "birth_date" or not is_found("age"):
             _take(name, found, known)
-    has_dates = any(sheet.date_columns or sheet.keys["date"] or sheet.has_date_parts for sheet in sheets)
+    has_dates = any(sheet.has_dates or not all(map(_is_named_birth, sheet.date_columns)) for sheet in sheets)
     if not (is_found("age") or known.questions or (is_found("birth_date") and has_dates)):
         known.questions += _questions_on_age(sheets)
     # One column for all tables, because columns such as ADNI's SITE and SITEID number the sites differently.

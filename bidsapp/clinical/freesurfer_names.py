@@ -119,6 +119,7 @@ def enigma_feature(column: str) -> Feature | None:
     return None
 
 
+@lru_cache(maxsize=2**18)
 def regional_feature(column: str) -> Feature | None:
     """What a column of any table holds, if its name alone shows it to be a region of FreeSurfer's or ENIGMA's."""
     structure = aseg_structure(column)

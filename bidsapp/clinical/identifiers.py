@@ -19,6 +19,7 @@ _OTHER_FIRST_VISITS = "pre|initial|entry|enrol+ment|inclusion|first|index|base"
 PersonKey = tuple[Dialect, str]  # the cohort, and what all spellings of one ID share
 
 
+@lru_cache(maxsize=2**16)
 def split_visit(name: str) -> tuple[str, str | None]:
     """The person and the session within a name such as sub-01_ses-A or OAS30001_MR_d0129."""
     for dialect in (*DIALECTS.values(), PLAIN):
@@ -113,7 +114,7 @@ def session_order(text: str | None, dialect: Dialect = PLAIN) -> tuple[int, list
 
 
 def names_tell_order(sessions: Collection[str], dialect: Dialect = PLAIN) -> bool:
-    """Tell whether the names say which visit came first: one is called so, or they count, as V1 and V2 or A and B do."""
+    """Tell whether the names say which visit came first: one is called so, or they count, as V1 and V2 do."""
     keys = [session_key(session, dialect) for session in sessions]
     known = "|".join(("sc", "m0", _OTHER_FIRST_VISITS, *dialect.later_visits))
     stems = {re.sub(r"\d+(?:p\d+)?|^[a-z]$", "#", key) for key in keys}
@@ -127,6 +128,7 @@ def _only(text: str, matches: list[str]) -> str:
     return matches[0]
 
 
+@lru_cache(maxsize=2**16)
 def _person_key(label: str) -> PersonKey:
     for dialect in DIALECTS.values():
         match = re.fullmatch(dialect.id_pattern, label, re.IGNORECASE) if dialect.id_pattern else None

@@ -176,6 +176,8 @@ class Joiner:
         return sorted(rows, key=lambda row: (not row[0].owner, *in_time(row[0].moment(row[1]))))
 
     def _find_scan_moment(self, person: str, session: str | None) -> Moment:
+        if not (session or self._default_session or self._tables.root or self._tables.tells_times):
+            return Moment()
         named = Moment.of_session(session or self._default_session, self._tables.dialect_of(person))
         rows = [(sheet, sheet.moment(line)) for sheet, line in self._rows(person, session)]
         # The day in a sessions file is the scan's own, and so says more than the month in the session's name.

@@ -5,6 +5,8 @@ import unicodedata
 from functools import lru_cache
 from itertools import pairwise
 
+from bidsapp.clinical.tables import column_key
+
 # Regular expressions. Each must match a whole word of the name, or two neighbouring words run together.
 TEST_SCORES = (
     # Screening tests, with the names of their items in ADNI and NACC
@@ -31,6 +33,7 @@ TEST_SCORES = (
 _ENDINGS = "scores?|total|tots?|sum|sb|sob|glob|global|raw|bl|z"
 _SCORE = re.compile(f"({'|'.join(word for word in TEST_SCORES if word[0] != '^')})({_ENDINGS})?")
 _WHOLE_NAME = re.compile("|".join(word for word in TEST_SCORES if word[0] == "^"))
+_ANY_WORD = re.compile("|".join(TEST_SCORES))
 # With one of these, the name is about something else: PACC_suvr, memory_network, memory_clinic.
 _OTHER_SUBJECT = re.compile(
     "suvr?|dvr|centiloids?|thick(ness|avg)?|vol(umes?)?|area|surfavg|fa|md|f?alff|reho|cbf|fc|connectivity|network"
@@ -41,9 +44,11 @@ _CINGULATE = "pACC"  # the pregenual anterior cingulate cortex, which only its l
 _WORD_PART = re.compile(r"[A-Z][a-z]+|[A-Z]+(?=[A-Z][a-z])|[A-Z]+|[a-z]+|\d+")
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=2**18)
 def is_test_score(name: str) -> bool:
     """Whether a column or a table is named like a test or rating of the kind that helps define a diagnosis."""
+    if not _ANY_WORD.search(column_key(name)):
+        return False  # as most names of a wide table are, at a tenth of the cost
     written = [word for word in re.split(r"[\W_]+", unicodedata.normalize("NFKC", name)) if word != _CINGULATE]
     words = {word.casefold() for word in written}
     words |= {letters.casefold() for word in written for letters in re.split(r"\d+", word)}

@@ -145,8 +145,7 @@ class Sheet:
     @cached_property
     def has_visits(self) -> bool:
         """Whether a row describes one visit. In a table of participants, a date is that of the scan."""
-        is_dated = bool(self.keys["date"] or self.keys["day"] or self._date_parts or self.clock)
-        return any(self.sessions.values()) or (is_dated and not self.lists_participants)
+        return any(self.sessions.values()) or (self.is_dated and not self.lists_participants)
 
     @cached_property
     def dates_scans(self) -> bool:
@@ -173,9 +172,14 @@ class Sheet:
         return self.table.columns
 
     @property
-    def has_date_parts(self) -> bool:
-        """Whether three columns give each row's year, month and day."""
-        return bool(self._date_parts)
+    def has_dates(self) -> bool:
+        """Whether one column, or three, give each row's date."""
+        return bool(self.keys["date"] or self._date_parts)
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether its rows have dates, or times since entry."""
+        return self.has_dates or bool(self.keys["day"] or self.clock)
 
     @cached_property
     def key_columns(self) -> list[str]:

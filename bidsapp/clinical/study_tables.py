@@ -134,6 +134,11 @@ class StudyTables:
         """The columns of all tables."""
         return sorted({column for sheet in self.sheets for column in sheet.table.columns})
 
+    @cached_property
+    def tells_times(self) -> bool:
+        """Whether any table has visits or dates."""
+        return any(sheet.has_visits or sheet.is_dated for sheet in self.sheets)
+
     @property
     def people(self) -> list[str]:
         """The labels of everyone who has a row in any table."""

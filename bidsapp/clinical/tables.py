@@ -1,5 +1,7 @@
 """A table in memory. Its cells stay as they were written, and its columns of plain numbers are parsed together."""
 
+import csv
+import io
 import re
 import unicodedata
 from collections import Counter
@@ -7,7 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +20,16 @@ from bidsapp.clinical import cells
 from bidsapp.clinical.dictionary import Statement
 from bidsapp.errors import InputError, listing
 
+_CELLS_AT_ONCE = 200_000
+_MANY_CELLS = 20_000
+_GAPS = dict.fromkeys((*cells.MISSING, *map(str.upper, cells.MISSING), " ", None, pd.NA), np.nan)
+_ONE_CELL_A_LINE: dict[str, Any] = {
+    "sep": "\x1f",
+    "quoting": csv.QUOTE_NONE,
+    "skip_blank_lines": False,
+    "keep_default_na": False,
+    "na_values": [gap for gap in _GAPS if isinstance(gap, str)],
+}
 _NOT_IN_A_KEY = re.compile(r"[\W_]")
 
 
@@ -205,7 +219,7 @@ class Table:
 
     @cached_property
     def _with_points(self) -> tuple[np.ndarray, list[bool]]:
-        return _parse(self.written.T, len(self.lines))
+        return _parse(self.written)
 
     @cached_property
     def _parsed(self) -> tuple[np.ndarray, list[bool]]:
@@ -213,26 +227,38 @@ class Table:
             return self._with_points
         # Beside decimal commas, a point may group thousands. That is left to `cells.numbers`.
         swap = str.maketrans({",": ".", ".": "?"})
-        swapped = ([cell.translate(swap) if isinstance(cell, str) else cell for cell in c] for c in self.written.T)
-        return _parse([np.array(column, dtype=object) for column in swapped], len(self.lines))
+        swapped = [cell.translate(swap) if isinstance(cell, str) else cell for cell in self.written.flat]
+        return _parse(np.fromiter(swapped, object).reshape(self.written.shape))
 
 
-def _parse(columns: Sequence[np.ndarray] | np.ndarray, n_rows: int) -> tuple[np.ndarray, list[bool]]:
+def _parse(written: np.ndarray) -> tuple[np.ndarray, list[bool]]:
     """Return the numbers of the plain columns, of shape (n_rows, n_columns), and which columns those are."""
-    values = np.full((len(columns), n_rows), np.nan)
-    is_plain = np.zeros(len(columns), dtype=bool)
-    for position, column in enumerate(columns):
-        with suppress(ValueError, TypeError, OverflowError):
-            values[position] = _as_floats(column)
-            # Python reads 1_02 as a number.
-            is_plain[position] = not n_rows or "_" not in str(column[0])
-    is_plain &= ~np.isinf(values).any(axis=1)
-    values[~is_plain] = np.nan
-    return values.T, is_plain.tolist()
+    values = np.full(written.shape, np.nan)
+    # Python would read 1_02 as a number.
+    is_plain = np.array(["_" not in str(cell) for cell in written[0]] if len(written) else [True] * written.shape[1])
+    # Row by row, the cells are read in the order in which they lie in memory. The first row shows most columns of text.
+    step = max(_CELLS_AT_ONCE // written.shape[1], 1)
+    for start, stop in pairwise([0, *range(1, len(written), step), len(written)]):
+        rows = written[start:stop]
+        numbers = _as_floats(rows[:, is_plain])
+        if numbers is None:
+            is_plain[is_plain] = [_as_floats(column) is not None for column in rows.T[is_plain]]
+            numbers = _as_floats(rows[:, is_plain])
+        values[start:stop, is_plain] = numbers
+    is_plain &= ~np.isinf(values).any(axis=0)
+    values[:, ~is_plain] = np.nan
+    return values, is_plain.tolist()
 
 
-def _as_floats(column: np.ndarray) -> np.ndarray:
-    try:
-        return column.astype(float)
-    except (ValueError, TypeError):
-        return np.array([None if cell in cells.USUAL_GAPS else cell for cell in column], dtype=object).astype(float)
+def _as_floats(written: np.ndarray) -> np.ndarray | None:
+    """Return the cells as numbers, or None if one is neither a number nor a usual gap."""
+    flat = written.ravel().tolist()
+    if len(flat) >= _MANY_CELLS:
+        # For text, pandas's parser is three times as fast as Python's.
+        with suppress(ValueError, TypeError):
+            lines = io.BytesIO("\n".join([*flat, ""]).encode())
+            column = pd.read_csv(lines, names=["cell"], dtype=float, **_ONE_CELL_A_LINE)
+            return column.to_numpy().reshape(written.shape)
+    with suppress(ValueError, TypeError, OverflowError):
+        return np.fromiter(map(_GAPS.get, flat, flat), float, len(flat)).reshape(written.shape)
+    return None

@@ -49,7 +49,9 @@ def visits_in_names(table: Table, columns: Sequence[str]) -> tuple[dict[str, OfV
     """Return the columns whose names give a visit, and those that may be of a later one, each with the doubt."""
     measures: dict[str, list[tuple[float, str, str]]] = {}
     for column in filter(_HAS_PARTS.search, columns):
-        if match := _AT_END.fullmatch(column) or _AT_START.fullmatch(column):
+        match = _AT_END.fullmatch(column) or _AT_START.fullmatch(column)
+        # follow_up_years is no measure called years.
+        if match and not re.fullmatch(f"(?i){_TIMED}|time", match["measure"]):
             measures.setdefault(column_key(match["measure"]), []).append(
                 (_rank(match["visit"]), match["visit"], column)
             )

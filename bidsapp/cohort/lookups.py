@@ -138,7 +138,7 @@ def look_up_each(name: str, value_at: Callable[[Visit], Any], visits: Sequence[V
 
 
 def cell_of(variable: Variable, visit: Visit, clinical: Clinical) -> Cell | None:
-    """As `Clinical.at_scan`, but someone with no scan and no row of features is described by their first clinical visit."""
+    """Do as `Clinical.at_scan`, but describe someone without any features by their first clinical visit."""
     try:
         return clinical.at_scan(variable, visit.person, visit.session)
     except UndatedScan:

@@ -71,8 +71,8 @@ class EventColumns:
             meaning = entry.levels.get(text, text).casefold()
             if meaning not in _EVENT_CODES and text not in ("0", "1"):
                 raise InputError(
-                    f"{self._dataset.visits[row].title} has '{text}' as {column}, which must be 1 or yes for the event, "
-                    "and 0 or no for none. Write 0 for a death without the event."
+                    f"{self._dataset.visits[row].title} has '{text}' as {column}, which must be 1 or yes for the "
+                    "event, and 0 or no for none. Write 0 for a death without the event."
                 )
             has_event[row] = _EVENT_CODES.get(meaning, _EVENT_CODES.get(text))
         if entry.role is not Role.CENSORED:

@@ -85,9 +85,9 @@ def questions_on_labels(dataset: Dataset, text: str) -> Iterator[Question]:
         example = counts[0][0]
         question = (
             f"later visits have labels that may or may not mean {text}: "
-            f"{', '.join(f'{label} ({count})' for label, count in counts)}. Say what each means, with semicolons between "
-            f"them, as its units: {example}={names_in(text, events)[0]} for the event, or {example}={example} for another "
-            "diagnosis. List one that is no diagnosis as its missing_codes."
+            f"{', '.join(f'{label} ({count})' for label, count in counts)}. Say what each means, with semicolons "
+            f"between them, as its units: {example}={names_in(text, events)[0]} for the event, or {example}={example} "
+            "for another diagnosis. List one that is no diagnosis as its missing_codes."
         )
         yield Question(column.table, column.name, "units", question)
 

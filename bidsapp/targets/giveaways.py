@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.clinical.column_roles import is_about_the_future, words_of
-from bidsapp.clinical.dictionary import NONE, Role
+from bidsapp.clinical.dictionary import NONE, OpenQuestions, Question, Role
 from bidsapp.clinical.leakage import separating_columns
 from bidsapp.clinical.tables import column_key
 from bidsapp.clinical.variables import VARIABLES
@@ -81,6 +81,7 @@ def without_separators(dataset: Dataset, features: Sequence[str], targets: Seque
     """Leave out the columns that alone give a class away, unless the user asked for them or for their block."""
     blocks = [] if features else [name for name in blocks_in_use(dataset, []) if name not in dataset.plan.blocks]
     found: dict[str, str] = {}
+    questions = []
     for block in blocks:
         lookup = dataset.block_tables[block]
         reasons = {}
@@ -97,13 +98,16 @@ def without_separators(dataset: Dataset, features: Sequence[str], targets: Seque
                 dataset, block, {name: f"it {why}" for name, why in reasons.items()}, Role.SEPARATES
             )
             found |= reasons
+            remedy = "If the groups were not defined by it, give it the role measurement."
+            questions += [
+                Question(*lookup.entries[name][:2], "role", f"it {why}, and no other feature is left. {remedy}")
+                for name, why in reasons.items()
+            ]
     if not found:
         return dataset
-    finding = ClassGivenAway(columns=found)
-    others = [name for name, spec in dataset.specs.items() if spec.is_automatic and dataset.holders(name)]
-    if not others:
-        raise InputError(f"No feature is left: {finding.evidence}. {finding.advice}")
-    return replace(dataset, findings=(*dataset.findings, finding))
+    if not any(spec.is_automatic and dataset.holders(name) for name, spec in dataset.specs.items()):
+        raise OpenQuestions(questions, dataset.dictionary.draft(questions))
+    return replace(dataset, findings=(*dataset.findings, ClassGivenAway(columns=found)))
 
 
 def foretelling_columns(dataset: Dataset, features: Sequence[str]) -> set[str]:

@@ -85,4 +85,4 @@ def test_a_runs_protocol_comes_from_the_study_and_then_from_the_tool(tmp_path):
     ],
 )
 def test_volumes_are_known_by_their_names(block, column, value, expected):
-    assert bool(volume_columns(block, pd.DataFrame({column: [value]}))) == expected
+    assert bool(volume_columns(block, pd.DataFrame({column: [value]}), {})) == expected

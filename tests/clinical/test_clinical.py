@@ -3,8 +3,7 @@ import json
 import pytest
 
 from bidsapp.clinical.records import Clinical
-from bidsapp.cohort.lookups import look_up_follow_up
-from bidsapp.cohort.visits import Visit
+from bidsapp.clinical.timeline import history_of
 from bidsapp.errors import InputError
 from bidsapp.targets import Classes
 from bidsapp.targets.contrasts import against_controls
@@ -156,8 +155,8 @@ def test_conversion_follows_the_whole_history(tmp_path, history, expected):
     rows = [f"a,m{month},{diagnosis}" for month, diagnosis in ({0: "MCI"} | history).items()]
     clinical = clinical_of(tmp_path, {"visits.csv": "\n".join(["id,visit,dx", *reversed(rows)])}, ["a"])
     labels = clinical.label_variable(None)
-    follow_up = look_up_follow_up(labels, [clinical.at_scan(labels, "a", "M000")], [Visit("a", "M000")], clinical)
-    assert conversion_of(follow_up.values.iat[0, 0])[0] == expected
+    history = history_of(clinical, labels, clinical.at_scan(labels, "a", "M000"), "a", "M000")
+    assert conversion_of(tuple((months, label) for _, months, label in history if months))[0] == expected
 
 
 def test_contrasts_know_synonyms_and_stages():

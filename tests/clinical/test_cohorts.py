@@ -179,7 +179,7 @@ def test_naccs_codes_are_each_columns_own(tmp_path):
     assert values("NACC000001") == [None, None, None, 96, None, None, 96, 98]
     assert values("a") == [99, 96, 88, 96, 996, -4, 96, 98]
     (note,) = clinical.tables.missing_code_notes()
-    assert note.startswith("uds.csv has 5 of NACC's codes")
+    assert "NACC's codes" in note and "1 in WAIS (96), 1 in MOCATOTS (88), 1 in TRAILB (996)" in note
 
 
 def test_naccs_visits_are_dated_by_three_columns(tmp_path):

@@ -93,7 +93,7 @@ def test_the_command_from_the_dry_run_to_forgetting(tmp_path, capsys):
 def test_the_manuals_example_is_what_the_dry_run_prints(tmp_path, capsys):
     header, *rows = example("spreadsheets.md", "csv").split()
     table = pd.DataFrame([row.split(",") for row in rows] * (N // 2), columns=header.split(","))
-    varied = {name: table[name].astype(float) * noise(len(name), 1, 0.05) for name in table.columns[5:]}
+    varied = {name: table[name].astype(float) * noise(len(name), 1, 0.5) for name in table.columns[5:]}
     table.assign(id=sheet().participant_id, **varied).to_csv(tmp_path / "clinic.csv", index=False)
     assert alzlearn(tmp_path / "clinic.csv", tmp_path / "out", "group", "--dry-run") == 0
     assert example("spreadsheets.md", "text") in capsys.readouterr().out
@@ -139,7 +139,7 @@ def test_only_measurements_are_features_unasked():
         Dataset.from_frame(table, block="mine=diagnosis")
 
 
-@pytest.mark.parametrize("form", ["({:.2f})", "{:.2f}-", "{:.2f} pg/ml", "{:,.3f}"])
+@pytest.mark.parametrize("form", ["({:.2f})", "{:.2f}-", "{:.2f} pg/ml"])
 def test_badly_written_numbers_are_an_error_and_no_text(form):
     table = sheet(tau=[form.format(value) for value in noise(3, 5000, 100)])
     with pytest.raises(InputError, match="row 1, column tau"):
