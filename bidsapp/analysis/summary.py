@@ -175,7 +175,7 @@ class Summary(BaseModel):
     explanation: ExplanationSummary | None = None
     visit_matching: VisitMatching | None = None
     columns: list[ColumnUse] = []  # of a spreadsheet
-    knows_age: bool = True
+    knows_age: bool = True  # of most people
     models_columns: list[dict[str, str]] = []  # the rows of the dictionary that a saved model keeps
     change: ChangeSummary | None = None
     keeps_incomplete: bool = False
@@ -243,7 +243,7 @@ def summarise(name: str, dataset: Dataset, matrix: FeatureMatrix, contrasts: lis
         notes=list(dataset.notes),
         visit_matching=VisitMatching.of(dataset.visits, dataset.plan.visit_window),
         columns=dataset.column_uses,
-        knows_age="age" in dataset.descriptors,
+        knows_age=dataset.descriptors.reindex(columns=["age"])["age"].notna().mean() > 0.5,
         models_columns=columns_for_model(dataset),
         change=ChangeSummary.of(dataset),
         keeps_incomplete=layout.keeps_incomplete,

@@ -8,6 +8,7 @@ from bidsapp.clinical.dictionary import Role
 from bidsapp.clinical.freesurfer_names import is_subject_column, is_whole_brain_summary
 from bidsapp.clinical.scores import is_test_score
 
+_QC = "(overall|temp|front|par|insula|occ|bg|cwm|vent|[lr]hip|hippo|mri|fs|t1|visual|scan|image)?qc"
 # Regular expressions for a name's words, in lower case and joined by spaces. Each must match whole words, and one
 # between ^ and $ the whole name. The first role that fits wins.
 _NAMES = {
@@ -25,7 +26,7 @@ _NAMES = {
         r"^(unnamed( \d+)*|index|level \d+|row ?(names|number)?|no|nr|number)$",
     ),
     Role.QUALITY: (
-        *(r"euler\w*", "(surface)?holes", "defects", "avg en", "qa", "[a-z]*qc", "iqr"),
+        *(r"euler\w*", "(surface)?holes", "defects", "avg en", "qa", _QC, "iqr"),
         "(scan|image|imaging|mri?|t1w?|data|segmentation) quality|^quality( (rating|score|control|check))?$",
         *("cnr", "t?snr", "cjv", "efc", "fber", "fwhm", "dvars", "motion", "(mean|max) ?fd", "fd (mean|max|perc)"),
     ),

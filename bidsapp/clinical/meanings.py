@@ -9,7 +9,7 @@ from bidsapp.clinical.column_roles import role_by_cells, role_by_name
 from bidsapp.clinical.covariate_columns import ENTRY
 from bidsapp.clinical.dictionary import DATE, NOTHING_STATED, Column, Dictionary, Question, Role, written_levels
 from bidsapp.clinical.freesurfer_names import CORNER, regional_feature
-from bidsapp.clinical.missing_values import OLDEST, Suspects, impossible_amounts, suspect_codes
+from bidsapp.clinical.missing_values import OLDEST, impossible_amounts, suspect_codes
 from bidsapp.clinical.records import Clinical
 from bidsapp.clinical.rows import may_name_people
 from bidsapp.clinical.scores import is_test_score
@@ -38,6 +38,8 @@ _NEVER_FEATURES = frozenset(
 )
 _CATEGORIES = frozenset(("site", *CIRCUMSTANCES)) - {"head_size"}
 _MOST = {"age": OLDEST, "education": 50}  # years
+_LAST_PART = r"(?<=\d)([\W_]+[^\W_]+|[^\W\d_]+\d*)$"  # of an ID such as P01_V2 or P01b
+_FORM_STATUS = {f"{code}{decimals}" for code in "012" for decimals in ("", ".0", ",0")}
 _MOST_GROUPINGS = 100  # columns of a table that are tried as IDs
 
 
@@ -171,9 +173,6 @@ class _Describer:
         return role, "a region's name" if is_region else "its values"
 
 
-_FORM_STATUS = {f"{code}{decimals}" for code in "012" for decimals in ("", ".0", ",0")}
-
-
 def _check_codes(sheets: Sequence[Sheet], clinical: Clinical) -> Iterator[Question]:
     """Judge one table, or a study's sessions files together."""
     first = sheets[0]
@@ -188,6 +187,10 @@ def _check_codes(sheets: Sequence[Sheet], clinical: Clinical) -> Iterator[Questi
             # An age of 99, or of 88, is an age.
             most = _MOST[variable] * (units_per_year(first, name) if variable == "age" else 1)
             suspects[position] = impossible_amounts(values[:, position], most)
+            if variable == "age" and (values[:, position] > most).sum() > np.isfinite(values[:, position]).sum() / 2:
+                del suspects[position]
+                text = f"most of its values are over {most:g}. Give its units: months, weeks or days."
+                yield Question(first.name, name, "units", text, "if used")
 
     for position, (sure, doubtful) in suspects.items():
         name = columns[position]
@@ -202,16 +205,14 @@ def _check_codes(sheets: Sequence[Sheet], clinical: Clinical) -> Iterator[Questi
         # FreeSurfer writes 0 for a structure that it did not find, which the blocks know.
         doubtful = tuple(value for value in doubtful if value or not regional_feature(name))
         if doubtful:
-            yield _question_on_codes(holders, name, Suspects(doubtful=doubtful), values[:, position])
+            yield _question_on_codes(holders, name, doubtful, values[:, position])
 
 
-def _question_on_codes(sheets: Sequence[Sheet], name: str, suspects: Suspects, values: np.ndarray) -> Question:
-    is_suspect = np.isin(values, suspects.doubtful)
+def _question_on_codes(sheets: Sequence[Sheet], name: str, doubtful: Sequence[float], values: np.ndarray) -> Question:
+    is_suspect = np.isin(values, doubtful)
     others = values[np.isfinite(values) & ~is_suspect]
     sheet, rows = next(
-        (sheet, rows)
-        for sheet in sheets
-        if len(rows := np.flatnonzero(np.isin(sheet.table.values_of(name), suspects.doubtful)))
+        (sheet, rows) for sheet in sheets if len(rows := np.flatnonzero(np.isin(sheet.table.values_of(name), doubtful)))
     )
     place = f"{'row' if sheet.table.in_memory else 'line'} {sheet.table.lines[rows[0]]}"
     place += f" of {sheet.path.name}" * bool(sheet.owner) + f", and {is_suspect.sum() - 1} more" * int(
@@ -219,7 +220,7 @@ def _question_on_codes(sheets: Sequence[Sheet], name: str, suspects: Suspects, v
     )
     beside = f" beside values from {others.min():g} to {others.max():g}" if len(others) else ""
     text = (
-        f"it holds {listing((f'{value:g}' for value in suspects.doubtful), most=4)} ({place}){beside}. Mend the cell, "
+        f"it holds {listing((f'{value:g}' for value in doubtful), most=4)} ({place}){beside}. Mend the cell, "
         "or list what means missing as its missing_codes. Write none there if every value is real."
     )
     return Question(sheet.name, name, "missing_codes", text, "if used")
@@ -235,6 +236,15 @@ def _questions_on_ids(sheet: Sheet, entries: Sequence[Column], clinical: Clinica
     age = sheet.table.values_of(of_variable["age"]) if "age" in of_variable else None
     if has_ids and (sex is None or age is None):
         return
+    id_column = str(sheet.keys["participant_id"])
+    if has_ids and id_column not in sheet.declared:
+        stems = sheet.table.text(id_column).str.replace(_LAST_PART, "", regex=True)
+        if may_name_people(pd.factorize(stems)[0], sex, age, is_named=False):
+            text = (
+                "IDs that begin alike look like one person's visits, which would be on both sides of the validation. "
+                "Put the person and the visit in a column each, or give it the role participant_id if each ID is a person."
+            )
+            yield Question(sheet.name, id_column, "role", text)
     label = next((_codes(sheet, entry.name) for entry in entries if entry.role is Role.LABEL), None)
     candidates = [entry for entry in entries if entry.role in (Role.ID, Role.TEXT)]
     candidates += [entry for entry in entries[:_MOST_GROUPINGS] if entry.role is Role.MEASUREMENT and sex is not None]

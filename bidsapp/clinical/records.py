@@ -347,7 +347,7 @@ class Clinical:
         self.questions = known.questions
         self.notes += known.notes
         if self._sources["birth_date"] and not self._sources["age"]:
-            birth = listing(self.columns_of("birth_date")[:1])
+            birth = listing(name for name in self.columns if self.is_source_of("birth_date", name))
             self.notes.append(
                 f"No column holds the age, so it was worked out from {birth} wherever a visit has a date."
             )

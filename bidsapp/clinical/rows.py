@@ -9,11 +9,12 @@ import numpy as np
 from bidsapp.clinical.cells import cell_text
 from bidsapp.clinical.tables import Table
 
-_SUMMARY_WORD = re.compile(
-    r"(?i)\b(mean|average|avg|median|sd|std|stdev|deviation|sem|total|sum|count|min(imum)?|max(imum)?)\b"
-)
+_SUMMARY_WORD = re.compile(r"(?i)\b(mean|average|avg|median|std|stdev|deviation|total|minimum|maximum)\b")
+_MAY_BE_A_NAME = re.compile(r"(?i)\b(sd|sem|sum|count|n|min|max)\b")
 _STATISTICS = (np.nanmean, np.nanmedian, np.nanstd, np.nanvar, np.nansum, np.nanmin, np.nanmax)
-_ROWS_AT_AN_END = 12  # that may be summaries
+_ROWS_AT_AN_END = 12  # where summaries are looked for, if the IDs do not tell
+_MOST_TEXTS = 12  # columns that are looked at
+_USUAL = 0.7  # of the rows
 _LEAST_ROWS = 4
 _LEAST_GROUPS = 6
 _MOST_VISITS = 15  # on average
@@ -28,40 +29,45 @@ def without_summary_rows(table: Table, id_column: str | None) -> tuple[Table, li
     statistic, or else hold one of the other rows.
     """
     n_rows = len(table.lines)
-    ends = sorted({*range(min(_ROWS_AT_AN_END, n_rows)), *range(max(n_rows - _ROWS_AT_AN_END, 0), n_rows)})
-    ids = table.texts(id_column) if id_column else {}
-    has_digit = np.array([bool(re.search(r"\d", ids.get(line, ""))) for line in table.lines])
-    texts = [name for name in table.columns if not table.is_plain(name) and name != id_column][:_ROWS_AT_AN_END]
+    texts = [name for name in table.columns if name != id_column and not table.is_plain(name)][:_MOST_TEXTS]
     words = [table.texts(name) for name in texts if not table.is_numeric(name)]
-    usual = [column for column in words if len(column) > 0.7 * n_rows]
+    usual = [column for column in words if len(column) > _USUAL * n_rows]
+    lacks_text = np.array([any(line not in column for column in usual) for line in table.lines], dtype=bool)
+    naming = [table.texts(id_column)] if id_column else list(map(table.texts, texts))
+    names = [" ".join(column.get(line, "") for column in naming) for line in table.lines]
+    has_digit = np.array([bool(id_column and re.search(r"\d", name)) for name in names], dtype=bool)
 
-    def name_of(row: int) -> str:
-        line = table.lines[row]
-        return ids.get(line, "") if id_column else " ".join(table.texts(name).get(line, "") for name in texts)
-
-    def stands_out(row: int) -> bool:
-        if has_digit.mean() > 0.7:
-            return not has_digit[row]
-        lacks_text = not usual or any(table.lines[row] not in column for column in usual)
-        return lacks_text and (bool(usual) or bool(_SUMMARY_WORD.fullmatch(name_of(row).strip())))
-
-    odd = list(filter(stands_out, ends))
-    if not odd or n_rows - len(odd) < _LEAST_ROWS:
+    is_named = np.array([bool(_SUMMARY_WORD.search(name)) for name in names], dtype=bool)
+    may_be_named = np.array([bool(_MAY_BE_A_NAME.search(name)) for name in names], dtype=bool)
+    if has_digit.sum() > _USUAL * n_rows:
+        stands_out = ~has_digit
+    else:
+        is_at_an_end = np.minimum(np.arange(n_rows), np.arange(n_rows)[::-1]) < _ROWS_AT_AN_END
+        stands_out = is_at_an_end & (lacks_text if usual else is_named | may_be_named)
+    if not stands_out.any() or n_rows - stands_out.sum() < _LEAST_ROWS:
         return table, []
-    body = np.delete(table.values, odd, axis=0)
+
+    body = table.values[~stands_out]
     with warnings.catch_warnings(action="ignore"):  # of columns without numbers
-        statistics = np.array([*(compute(body, axis=0) for compute in _STATISTICS), np.nanstd(body, axis=0, ddof=1)])
-    summaries = [row for row in odd if _SUMMARY_WORD.search(name_of(row)) or _holds_any(table.values[row], statistics)]
-    kept = sorted(set(range(n_rows)) - set(summaries))
-    return (table.with_rows(kept) if summaries else table), [table.lines[row] for row in summaries]
+        spread = np.nanstd(body, axis=0, ddof=1)
+        statistics = np.array([spread, *(compute(body, axis=0) for compute in _STATISTICS)])
+    is_summary = stands_out & (is_named | (may_be_named & (lacks_text | (not usual))))
+    for row in np.flatnonzero(stands_out):
+        is_summary[row] |= _holds_any(table.values[row], statistics, spread)
+    if not is_summary.any():
+        return table, []
+    return table.with_rows(np.flatnonzero(~is_summary).tolist()), np.array(table.lines)[is_summary].tolist()
 
 
-def _holds_any(row: np.ndarray, statistics: np.ndarray) -> bool:
+def _holds_any(row: np.ndarray, statistics: np.ndarray, spread: np.ndarray) -> bool:
     """Tell whether the row is one of the `statistics`, of shape (n_statistics, n_columns), as far as it is rounded."""
-    is_filled = np.isfinite(row)
-    rounding = np.select([row % 1 == 0, np.isclose(row, row.round(1))], [0.5, 0.05], 0.005)
-    matches = (np.abs(statistics - row) <= rounding + 1e-3 * np.abs(row)).sum(axis=1)
-    return bool(matches.max() >= max(2, 0.6 * is_filled.sum()))
+    rounding = np.select(
+        [row % 1 == 0, np.isclose(row, row.round(1)), np.isclose(row, row.round(2))], [0.5, 0.05, 0.005], 0.0005
+    )
+    # Anyone can have the mean of a column whose values hardly differ.
+    is_telling = np.isfinite(row) & (spread > 4 * rounding)
+    matches = (is_telling & (np.abs(statistics - row) <= rounding + 1e-3 * np.abs(row))).sum(axis=1)
+    return bool(matches.max() >= max(2, 0.6 * is_telling.sum()))
 
 
 def with_repeated_forms_as_visits(table: Table, id_column: str) -> Table:

@@ -21,6 +21,8 @@ from bidsapp.errors import InputError, listing
 
 # Too vague to join tables by, but better than counting rows.
 _OTHER_IDS = ("subid", "subj", "personid", "individualid", "recordid", "eid", "usubjid", "fsidbase")
+_MOST_COLUMNS_TRIED = 100
+_LEAST_PEOPLE = 10
 _ROW_NUMBER = "participant_id"
 
 
@@ -101,7 +103,25 @@ class StudySheet(Sheet):
         usual = key_spellings("participant_id", {}) | set(_OTHER_IDS)
         others = (name for name in self.table.columns if column_key(name) in usual or is_subject_column(name))
         allowed = (name for name in others if not self.is_declared_otherwise(name, "participant_id"))
-        return super()._find_ids(renamed) or next(allowed, None)
+        return super()._find_ids(renamed) or next(allowed, None) or self._column_of_people(renamed)
+
+    def _column_of_people(self, renamed: Mapping[str, str]) -> str | None:
+        """In a table of several visits, return the one column whose values recur, but never at the same visit."""
+        session = self._find_key("session_id", renamed)
+        visits = self.texts(session) if session else {}
+        if len(set(visits.values())) < 2:
+            return None
+        found = []
+        for column in self.table.columns[:_MOST_COLUMNS_TRIED]:
+            pairs = {(text, visits[line]) for line, text in self.texts(column).items() if line in visits}
+            n_people = len({text for text, _ in pairs})
+            is_whole = not (self.table.values_of(column) % 1 > 0).any() and column not in self.declared
+            if len(pairs) == len(visits) and _LEAST_PEOPLE <= n_people <= 0.9 * len(visits) and is_whole:
+                found.append(column)
+        if len(found) != 1:
+            return None
+        self.notes.append(f"The column {found[0]} of {self.name} was taken for the IDs, as each has a visit only once.")
+        return found[0]
 
     def _settle_rows(self, id_column: str | None) -> str | None:
         if super()._settle_rows(id_column):

@@ -1,9 +1,10 @@
 """Finds a saved model's features among a spreadsheet's columns, whatever their order, spelling and block there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bidsapp.blocks import Block, Variables
+from bidsapp.clinical.dictionary import SIZE, Role
 from bidsapp.clinical.freesurfer_names import Feature, regional_feature
 from bidsapp.clinical.tables import column_key
 from bidsapp.cohort.dataset import Dataset
@@ -41,6 +42,22 @@ def with_models_columns(dataset: Dataset, block: Block) -> Dataset:
         block_tables={**dataset.block_tables, block.name: joined(found)},
         sheet_columns=tuple(placed_in(block.name, used, dataset.sheet_columns)),
     )
+
+
+def check_units(dataset: Dataset, columns: Sequence[Mapping[str, str]]) -> None:
+    """Refuse a measurement that is declared to be in other units than the model's `columns` say."""
+    trained = {column_key(row["column"]): row["units"] for row in columns if "units" in row}
+    for entry in dataset.dictionary.columns if trained else ():
+        units = trained.get(column_key(entry.name), entry.units)
+        if (
+            entry.role is Role.MEASUREMENT
+            and SIZE not in (units, entry.units)
+            and entry.units
+            and column_key(units) != column_key(entry.units)
+        ):
+            raise InputError(
+                f"{entry.name} of {entry.table} is in {entry.units}, and the model's in {units}. Convert it."
+            )
 
 
 def _spellings(name: str, region: Feature | None) -> set[Spelling]:

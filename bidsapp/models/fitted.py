@@ -21,6 +21,7 @@ from bidsapp.derivatives.files import as_stored, write_text
 from bidsapp.errors import InputError
 from bidsapp.learn.fitting import steps_of
 from bidsapp.models.card import WARNING, Card
+from bidsapp.models.columns import check_units
 from bidsapp.models.eligibility import preferring_usable_visits, with_models_blocks, with_models_covariates
 from bidsapp.models.explanation import Explanation
 from bidsapp.models.norms import Norm
@@ -215,6 +216,7 @@ class FittedModel:
     def select(self, dataset: Dataset, horizon: float | None = None) -> tuple[Dataset, Target]:
         """Everyone whom the model can score, and its question in this study's labels."""
         asked = self.card.asked if horizon is None else self.card.asked.at_horizon(horizon, self.estimator)
+        check_units(dataset, self.card.columns)
         features = [name for name in self.block_names if name in dataset.specs]
         require_answers(
             dataset, features, [*self.card.covariates, *asked.columns], asked.questions(dataset), trains=False

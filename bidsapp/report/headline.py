@@ -89,7 +89,7 @@ def headline_of(view: ContrastView) -> Headline:
     alike = f" among people alike in {in_words(summary.matching.confounders)}" if summary.matching.confounders else ""
     headline.verdict = f"{claim}: {measure} {figure}{alike}{_test(view, matched.p_value)}."
     if not view.analysis.summary.knows_age:
-        headline.verdict += " Nobody's age is known, so age may explain this result."
+        headline.verdict += " The ages are unknown, so age may explain this result."
 
     values = view.rows("metrics", model=view.primary.name).set_index("metric")["value"].to_dict()
     headline.sentences = [

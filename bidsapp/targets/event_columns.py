@@ -18,7 +18,7 @@ _EVENT_CODES = {"1": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "no": 0.0, "false":
 _UNITS = {1: "years", 12: "months", round(DAYS_PER_YEAR / 7): "weeks", round(DAYS_PER_YEAR): "days"}
 _NOT_THE_EVENT = {"cens", "censor", "censored", "censoring", "cnsr", "alive", "stable", "free", "no", "non", "not"}
 _LONGEST_YEARS = 60
-_LONG_YEARS = 30  # under a name that gives no unit
+_LONG_YEARS = 20  # under a name that gives no unit
 _VERY_OLD = 105  # which hardly anyone is when they are last seen
 _LEAST_PEOPLE = 10  # to judge the columns by
 
@@ -126,7 +126,7 @@ class EventColumns:
             return days
         end = self._days_in(self._time.name)
         gaps = {entry.name: (end - self._days_in(entry.name))[np.isfinite(end)] for entry in self._other_dates}
-        longest = _LONG_YEARS * DAYS_PER_YEAR
+        longest = _LONGEST_YEARS / 2 * DAYS_PER_YEAR
         earlier = [name for name, gap in gaps.items() if np.mean((gap > 0) & (gap < longest)) > 0.8]
         if len(earlier) == 1:
             self.notes.append(f"The years were counted from {earlier[0]} to {self._time.name}.")
@@ -210,16 +210,20 @@ class EventColumns:
             yield Question(time.table, time.name, "units", text)
         elif years.max() > _LONGEST_YEARS or (last_ages > OLDEST).any():
             rows = np.flatnonzero(~self._people.duplicated())[last_ages > OLDEST].tolist() or [np.nanargmax(self.years)]
-            who = listing((f"{self._dataset.visits[row].title} for {self.years[row]:g} years" for row in rows), most=3)
-            text = f"nobody can be followed so long: {who}. Mend the cell, or list the code as its missing_codes."
+            visits = self._dataset.visits
+            places = (f" (line {visits[row].line})" * (visits[row].line > 0) for row in rows)
+            times = listing(
+                (f"{self.years[row]:g} years{place}" for row, place in zip(rows, places, strict=True)), most=3
+            )
+            text = f"nobody can be followed for {times}. Mend the cell, or list the code as its missing_codes."
             yield Question(time.table, time.name, "missing_codes", text)
 
 
 def _are_followed_longer(first: np.ndarray, second: np.ndarray) -> bool:
-    """Tell whether the first times are the longer in most pairs, by over three standard errors (Mann and Whitney)."""
+    """Tell whether the first times are the longer in most pairs, by the one-sided test of Mann and Whitney at 1%."""
     if min(len(first), len(second)) < _LEAST_PEOPLE / 2:
         return False
     ranks = pd.Series([*first, *second]).rank().to_numpy()
     share = (ranks[: len(first)].mean() - (len(first) + 1) / 2) / len(second)
     error = np.sqrt((len(ranks) + 1) / (12 * len(first) * len(second)))
-    return bool(share > max(0.65, 0.5 + 3 * error))
+    return bool(share > max(0.6, 0.5 + 2.33 * error))

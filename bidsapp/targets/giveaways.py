@@ -98,10 +98,9 @@ def without_separators(dataset: Dataset, features: Sequence[str], targets: Seque
                 dataset, block, {name: f"it {why}" for name, why in reasons.items()}, Role.SEPARATES
             )
             found |= reasons
-            remedy = "If the groups were not defined by it, give it the role measurement."
+            text = "it {}, and no other feature is left. If it did not define the groups, give it the role measurement."
             questions += [
-                Question(*lookup.entries[name][:2], "role", f"it {why}, and no other feature is left. {remedy}")
-                for name, why in reasons.items()
+                Question(*lookup.entries[name][:2], "role", text.format(why)) for name, why in reasons.items()
             ]
     if not found:
         return dataset

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bidsapp.clinical import cells, files
+from bidsapp.clinical import cells
+from bidsapp.clinical import files as table_files
 from bidsapp.clinical.identifiers import Roster
 from bidsapp.clinical.records import Clinical
 from bidsapp.derivatives import files
@@ -74,7 +75,7 @@ def test_numeric_tables_with_decimal_commas(tmp_path):
         "a": [1.5],
         "b": [-2.25],
     }
-    assert files.read_table(tmp_path / "series.tsv", lambda row: "a" in row, "a").matrix([]).shape == (1, 0)
+    assert table_files.read_table(tmp_path / "series.tsv", lambda row: "a" in row, "a").matrix([]).shape == (1, 0)
 
 
 def test_users_can_name_their_columns(tmp_path):
@@ -109,7 +110,7 @@ def test_other_encodings_and_huge_tables_are_refused(tmp_path):
     with pytest.raises(InputError, match="Save it as UTF-8"):
         read(tmp_path / "table.tsv")
     with (tmp_path / "table.tsv").open("wb") as file:
-        file.truncate(files.MAX_BYTES + 10**6)
+        file.truncate(table_files.MAX_BYTES + 10**6)
     with pytest.raises(InputError, match="over the limit of 200 MB"):
         read(tmp_path / "table.tsv")
 
@@ -175,7 +176,7 @@ def test_any_text_gives_a_table_or_a_message(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_text("id,a\n" + text, newline="")
     try:
-        table = files.read_table(path, lambda row: "id" in row, "id")
+        table = table_files.read_table(path, lambda row: "id" in row, "id")
     except InputError as error:
         assert str(path) in str(error)
     else:
@@ -192,4 +193,4 @@ def test_written_text_is_no_formula_and_reads_back(tmp_path_factory, labels):
     path = tmp_path_factory.getbasetemp() / "written.tsv"
     files.write_table(path, pd.DataFrame({"label": labels, "value": -np.arange(len(labels))}), {})
     assert not any(row[0][0] in "=+-@\t" for row in csv.reader(io.StringIO(path.read_text()), delimiter="\t"))
-    assert files.read_table(path).to_dict("list") == {"label": labels, "value": list(-np.arange(len(labels)))}
+    assert table_files.read_table(path).to_dict("list") == {"label": labels, "value": list(-np.arange(len(labels)))}
