@@ -174,7 +174,7 @@ def _table(path: Path, header: list[str], rows: Iterator[Row], complete_rows: bo
         if len(row) != width:
             row = row[:width] + [""] * (width - len(row))
         is_header_again = all(cell.strip() == name for cell, name in zip(row, header, strict=False))
-        if any(cells.cell_text(row[position]) for position in named) and not is_header_again:
+        if any(row[position].strip() for position in named) and not is_header_again:
             lines.append(line)
             body.append(row)
             _check_size(path, len(body), width)

@@ -242,14 +242,16 @@ def _questions_on_ids(sheet: Sheet, entries: Sequence[Column], clinical: Clinica
         if may_name_people(pd.factorize(stems)[0], sex, age, is_named=False):
             text = (
                 "IDs that begin alike look like one person's visits, which would be on both sides of the validation. "
-                "Put the person and the visit in a column each, or give it the role participant_id if each ID is a person."
+                "Put the person and the visit in a column each. If each ID is a person, give it the role "
+                "participant_id."
             )
             yield Question(sheet.name, id_column, "role", text)
     label = next((_codes(sheet, entry.name) for entry in entries if entry.role is Role.LABEL), None)
     candidates = [entry for entry in entries if entry.role in (Role.ID, Role.TEXT)]
     candidates += [entry for entry in entries[:_MOST_GROUPINGS] if entry.role is Role.MEASUREMENT and sex is not None]
     for entry in candidates[:_MOST_GROUPINGS]:
-        if entry.variable or entry.is_declared or (sheet.table.values_of(entry.name) % 1 > 0).any():
+        is_measure = regional_feature(entry.name) or (sheet.table.values_of(entry.name) % 1 > 0).any()
+        if entry.variable or entry.is_declared or is_measure:
             continue
         kept = label if sex is None and age is None else sex
         if may_name_people(_codes(sheet, entry.name), kept, age, is_named=entry.role is Role.ID and not has_ids):

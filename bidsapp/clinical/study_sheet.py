@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bidsapp.clinical.cells import looks_numeric
+from bidsapp.clinical.cells import cell_text, looks_numeric
 from bidsapp.clinical.covariate_columns import is_named_age
 from bidsapp.clinical.declarations import Declaration
 from bidsapp.clinical.files import NoHeader, read_table
@@ -45,6 +45,9 @@ class StudySheet(Sheet):
     """
 
     def __init__(self, table: Table, renamed: Mapping[str, str], declarations: Sequence[Declaration] = ()) -> None:
+        filled = [row for row, cells in enumerate(table.written) if any(map(cell_text, cells))]
+        if len(filled) < len(table.lines):
+            table = table.with_rows(filled)
         if not table.lines:
             raise InputError(f"{table.path} has no rows. Give it one for each person or visit.")
         self.has_ids = True

@@ -74,9 +74,10 @@ class Table:
     @classmethod
     def of_frame(cls, frame: pd.DataFrame) -> "Table":
         """Make the table that a file with the data frame's values would give."""
-        is_filled = frame.notna().any(axis=1).to_numpy()
-        lines = (np.flatnonzero(is_filled) + 1).tolist()
-        return cls(Path("the data frame"), list(frame.columns), lines, frame.to_numpy(object)[is_filled], True)
+        lines = list(range(1, len(frame) + 1))
+        return cls(
+            Path("the data frame"), list(frame.columns), lines, frame.to_numpy(object, copy=True), in_memory=True
+        )
 
     def has(self, *names: str) -> bool:
         """Tell whether a column has any of these names, however it is spelt."""

@@ -16,7 +16,7 @@ from bidsapp.cohort.timelines import Timeline
 from bidsapp.cohort.visits import Visit
 from bidsapp.derivatives.files import Image, volume_image
 from bidsapp.models.contributions import Attribution, Method, attribute
-from bidsapp.models.flags import AlreadyHadEvent, Flag, UnusableData
+from bidsapp.models.flags import AlreadyHadEvent, Flag, MissingCode, UnusableData
 from bidsapp.models.norms import CENTILES, Covariates, Norm, covariates_in
 from bidsapp.models.prepared import PreparedModel
 from bidsapp.models.regions import regions_of
@@ -210,6 +210,7 @@ class ExplainedVisit:
             self._scoring.matrix.values, layout, [self._position], self.covariates.get("age", np.nan)
         )
         unusable = {block for flag in self.flags if isinstance(flag, UnusableData) for block in flag.blocks}
+        unusable |= {flag.block for flag in self.flags if isinstance(flag, MissingCode)}
         standings = {}
         for block in layout.features:
             values = self._row[block.span]

@@ -61,6 +61,7 @@ class MissingCode(Flag):
     """A cell holds a number such as 999, which lies far from the training people's values."""
 
     kind = "missing_code"
+    block: str
     column: str
     value: float
 

@@ -150,7 +150,7 @@ def _missing_codes(
             # A single digit is as likely to be a value.
             if looks_like_code(value) and not 0 < value < 10 and not is_real:
                 flags.setdefault(int(row), []).append(
-                    MissingCode(entries[name].name if name in entries else name, value)
+                    MissingCode(block.spec.name, entries[name].name if name in entries else name, value)
                 )
     return flags
 

@@ -18,6 +18,7 @@ _REMARKS = {
     "already_had_event": "already had the event",
     "failed_quality_check": "failed a quality check",
     "doubtful_scan": "a scan needs a look",
+    "missing_code": "has a code for a missing value",
     "missing_features": "lacks some values",
     "missing_blocks": "lacks some blocks",
     "age_outside_training": "outside the training ages",

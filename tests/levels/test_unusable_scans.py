@@ -123,7 +123,7 @@ def test_a_number_too_large_for_any_table_is_named(small):
     table = small.people.join(small.volumes)
     dataset = bidsapp.Dataset.from_frame(table.assign(suvr=[1e39, *range(15)]), block={"pet": "suvr"})
     assert "suvr is 1e+39" in require_blocks(dataset, ["pet"]).exclusions.reason[0]
-    with pytest.raises(InputError, match=r"age of sub-01 is 1e\+39"):
+    with pytest.raises(InputError, match=r"column age: it holds 1e\+39 \(row 1\)"):
         bidsapp.evaluate(bidsapp.Dataset.from_frame(table.assign(age=[1e39, *table.age[1:]]), block=BLOCK), **QUICK)
 
 

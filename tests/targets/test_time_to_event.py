@@ -138,7 +138,7 @@ def test_follow_up_in_months_and_events_in_words():
         ({}, {"horizon": 6.5}, "horizon of 6.5 years lies beyond the follow-up, which ends after 6 years"),
         ({"dementia": [2, 1, 0] * 20}, {}, "has '2' as dementia"),
         ({"dementia": [1] * 3 + [0] * 57}, {}, "3 of 60 reach dementia"),
-        ({"years": np.arange(60) * 30.0}, {}, "too long for the years"),
+        ({"years": np.arange(60) * 30.0}, {}, "unlikely for the years"),
         ({}, {"follow_up": None}, "name the column of the years with --follow-up"),
         ({}, {"follow_up": "yeras"}, "Did you mean 'years'"),
         ({}, {"baseline": "years"}, "years is the label"),
