@@ -63,6 +63,12 @@ def process_participants(study: Study, participants: list[Participant], settings
     return records
 
 
+def gave_nothing(records: list[Record]) -> bool:
+    """Return whether scans were read, and none of them gave features."""
+    read = [record for record in records if record.reason != REMOVED]
+    return bool(read) and all(record.status != "done" for record in read)
+
+
 def are_as_left(records: list[Record], root: Path) -> bool:
     """Whether these records, their files and their people's pages are whole, and no other job has made them again."""
     labels = {record.entities["sub"] for record in records}

@@ -7,7 +7,7 @@ from functools import partial
 from bidsapp.cli.arguments import parse_settings
 from bidsapp.cli.rerun import ReceiptWriter, answer_from_receipt, can_use_receipts
 from bidsapp.cli.session import DONE, SOME_FAILED, attached, exit_status, log, log_file, writable_caches
-from bidsapp.errors import listing
+from bidsapp.errors import InputError, listing
 from bidsapp.options import recipe_overrides
 from bidsapp.settings import CompareSettings, ForgetSettings, GroupSettings, ParticipantSettings
 
@@ -50,11 +50,13 @@ def _forget(settings: ForgetSettings) -> int:
 
 def _participant_level(settings: ParticipantSettings, uses_receipt: bool) -> int:
     from bidsapp.inputs.study import is_only_tables
-    from bidsapp.participant import are_as_left, describe_work, find_participants, process_participants
+    from bidsapp.participant import are_as_left, describe_work, find_participants, gave_nothing, process_participants
     from bidsapp.sources.provenance import input_folders
 
-    has_tool_folders = settings.bids_dir.is_dir() and settings.tool_folders
-    if not has_tool_folders and is_only_tables(settings.bids_dir, settings.output_dir):
+    names_scans = settings.tool_folders or settings.images
+    if names_scans and not settings.bids_dir.is_dir():
+        raise InputError(f"{settings.bids_dir} is a file. With scans, give a folder that has it as participants.tsv.")
+    if not names_scans and is_only_tables(settings.bids_dir, settings.output_dir):
         log.info("%s holds only tables, so the participant level is not needed: run group.", settings.bids_dir)
         return DONE
 
@@ -72,10 +74,14 @@ def _participant_level(settings: ParticipantSettings, uses_receipt: bool) -> int
         failed = sorted({record.participant_id for record in records if record.status == "failed"})
         if failed:
             log.error("%d of %d participants failed: %s", len(failed), len(participants), listing(failed))
-        elif uses_receipt:
+            return SOME_FAILED
+        if gave_nothing(records):
+            log.error("Every scan was excluded, so there are no features. The reasons are above and on people's pages.")
+            return SOME_FAILED
+        if uses_receipt:
             folders = input_folders(settings.bids_dir, settings.output_dir)
             receipt.after_participants(folders, partial(are_as_left, records, settings.output_dir))
-    return SOME_FAILED if failed else DONE
+    return DONE
 
 
 def _compare(settings: CompareSettings, uses_receipt: bool) -> int:

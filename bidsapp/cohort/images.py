@@ -23,6 +23,9 @@ from bidsapp.sources import source_of
 _MOST_LEVEL_RATIO = 3  # of the brightest image's level to the dimmest's
 _MOST_VOXELS = 5000  # evenly spaced; more give the same correlation
 _LEAST_IMAGES = 8
+# Images count as volumes if their level follows head size this closely and this surely.
+_VOLUME_CORRELATION = 0.5
+_VOLUME_SIGNIFICANCE = 0.001
 # An outlier lies this many robust SDs below the cohort's median likeness, in Fisher z,
 _OUTLIER_SDS = 4
 # and this many times as far from a correlation of 1, lest a uniform cohort have outliers that nobody could see.
@@ -82,7 +85,7 @@ def with_images_on_one_scale(dataset: Dataset) -> Dataset:
     for name in (name for name, spec in dataset.specs.items() if spec.image and name in remaining):
         is_narrowed = name in dataset.kept_columns
         specs[name] = spec_of_part(remaining[name], united(dataset.choices, name)) if is_narrowed else remaining[name]
-    return replace(dataset, specs=specs)
+    return _with_volumes_marked(replace(dataset, specs=specs))
 
 
 def likeness_table(visits: Sequence[Visit], matrix: FeatureMatrix) -> pd.DataFrame:
@@ -122,6 +125,33 @@ def _image_specs(visits: Iterable[Visit]) -> dict[str, BlockSpec]:
     examples = {tuple(record.blocks): record for visit in visits for record in visit.records}
     specs = (spec for _, record in sorted(examples.items()) for spec in source_of(record.kind).specs_of(record))
     return {spec.name: spec for spec in specs if spec.image}
+
+
+def _with_volumes_marked(dataset: Dataset) -> Dataset:
+    """Mark the unscaled images whose level follows head size, as modulated maps do whatever they are called."""
+    unmarked = {spec.image for spec in dataset.specs.values() if spec.image and not spec.scales_with_head_size}
+    covariates = dataset.levels.covariates if unmarked else pd.DataFrame()
+    if "head_size" not in covariates:
+        return dataset
+    rows = [
+        (record.settings["block"], visit.person, record.quality[LEVEL], head_size)
+        for visit, head_size in zip(dataset.levels.visits, covariates["head_size"], strict=True)
+        for record in visit.records
+        if record.settings.get("block") in unmarked and not record.settings["scale"]
+    ]
+    table = pd.DataFrame(rows, columns=["block", "person", "level", "head_size"]).dropna()
+    for block, people in table.drop_duplicates(["block", "person"]).groupby("block"):
+        if len(people) < _LEAST_IMAGES or people[["level", "head_size"]].nunique().min() == 1:
+            continue
+        r, p_value = stats.pearsonr(people["level"], people["head_size"])
+        if r > _VOLUME_CORRELATION and p_value < _VOLUME_SIGNIFICANCE:
+            own = {name: spec for name, spec in dataset.specs.items() if spec.image == block}
+            marked = {name: replace(spec, scales_with_head_size=True) for name, spec in own.items()}
+            dataset = replace(dataset, specs={**dataset.specs, **marked}).noting(
+                f"The images of {block} grow with the head (r = {r:.2f}), as modulated grey matter does, so they are "
+                f"corrected for head size. To prevent that, run the participant level with --image-scale {block}=none."
+            )
+    return dataset
 
 
 def _has_own_scale(settings: dict) -> bool:

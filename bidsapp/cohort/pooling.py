@@ -29,7 +29,7 @@ def shared_settings(visits: Iterable[Visit], specs: Sequence[BlockSpec]) -> dict
             parts = [f"{value} for {listing(sorted(people[name, text]), most=10)}" for text, value in variants.items()]
             raise InputError(
                 f"Features that differ in their {name.replace('_', ' ')} cannot be pooled: {'; '.join(parts)}. "
-                "Process everyone alike, or choose with --denoise, --task, --space or --participant-label."
+                "Process everyone alike, or choose with --denoise, --task, --space, --images or --participant-label."
             )
     return {name: next(iter(variants.values())) for name, variants in values.items()}
 

@@ -8,14 +8,13 @@ import pandas as pd
 
 from bidsapp.block_specs import QUANTITIES, Quantity
 from bidsapp.blocks import LARGEST_VALUE, BlockSpec, Voxels
-from bidsapp.derivatives.names import entities_of
 from bidsapp.derivatives.records import Record
 from bidsapp.extraction.output import ScanOutput
 from bidsapp.extraction.placement import describe_gaps, describe_placement, template_brain
 from bidsapp.extraction.quality import Excluded
 from bidsapp.input_files import require_file
 from bidsapp.inputs.atlas import Atlas
-from bidsapp.inputs.image_files import ImageFile, is_mni
+from bidsapp.inputs.image_files import ImageFile, is_mni, is_native
 from bidsapp.inputs.images import open_image, reading
 from bidsapp.inputs.reference_regions import Reference
 from bidsapp.inputs.template import grey_matter
@@ -33,9 +32,8 @@ _NORMALISE = "Normalise it to an MNI template, or check how that went"
 
 def checked_image(file: ImageFile, record: Record) -> nib.Nifti1Image:
     """The image with its data still on disk. Raises what its name and its header give reason to."""
-    space = entities_of(file.path).get("space", file.space)
-    if not is_mni(space):
-        raise Excluded(f"{file.path} is in the space {space}. {_NORMALISE}")
+    if is_native(file.space):
+        raise Excluded(f"{file.path} is in the space {file.space}. {_NORMALISE}")
     for path in file.files:
         require_file(path, "An .img file needs its .hdr file, and the reverse.")
     image = open_image(file.path, 3, "Average its frames or fit a model to them, and give that map with --images.")
@@ -70,6 +68,8 @@ def extract_image(
     # Before the image is judged, so that the page shows why one was left out.
     describe_placement(output, volume)
     _check_alignment(record, file, volume, voxel_size)
+    if not is_mni(file.space):
+        _check_own_template(record, file)
     _check_level(record, file, volume[grid.mask], quantity)
     if reference:
         volume /= _reference_mean(volume, reference, file)
@@ -104,6 +104,16 @@ def _check_alignment(record: Record, file: ImageFile, volume: np.ndarray, voxel_
         record.warnings.append(
             f"The overlap with the template is under {_DOUBTFUL_OVERLAP}. Look at the picture on the person's page."
         )
+
+
+def _check_own_template(record: Record, file: ImageFile) -> None:
+    """Require that the image's position was measured, since nothing else says that it lies near MNI space."""
+    if "shift" not in record.quality:
+        raise Excluded(
+            f"{file.path} is in the space {file.space}, and shows too little anatomy to tell whether that lies close "
+            f"to MNI space. {_NORMALISE}"
+        )
+    record.warnings.append(f"The space {file.space} is taken for MNI space, so the atlas's regions fit only roughly.")
 
 
 def _check_level(record: Record, file: ImageFile, values: np.ndarray, quantity: Quantity) -> None:

@@ -13,6 +13,7 @@ from bidsapp.input_files import is_listed, require_file
 from bidsapp.inputs.bids_filter import filtered_images
 from bidsapp.inputs.choosing import PREFERRED_SPACES, choose_files
 from bidsapp.settings import ParticipantSettings
+from bidsapp.wording import in_words
 
 MAX_REPETITION_TIME = 20  # s
 _NOT_SCANS = ("code", "derivatives", "models", "sourcedata", "stimuli")  # folders that pybids passes over too
@@ -89,10 +90,20 @@ def t1_sessions(person: Path) -> list[str]:
     Merged images each get a transform in their own session's folder. A single image gets its outputs there.
     """
     for pattern in ("*_from-orig_to-T1w_*xfm.*", "*_desc-preproc_T1w.*"):
-        sessions = {path.parent.parent.name.removeprefix("ses-") for path in person.glob(f"ses-*/anat/{pattern}")}
-        if sessions:
-            return sorted(sessions, key=session_order)
+        labels = {path.parent.parent.name.removeprefix("ses-") for path in person.glob(f"ses-*/anat/{pattern}")}
+        if labels:
+            return sessions_in(*labels) if len(labels) == 1 else sorted(labels, key=session_order)
     return []
+
+
+def sessions_in(label: str) -> list[str]:
+    """Return the parts of a session's label, which has several if sMRIPrep merged sessions under it."""
+    return label.split("-")
+
+
+def merged_in_words(sessions: list[str]) -> str:
+    """Name merged sessions for a message. Where their names are long, sMRIPrep writes "multi" and a hash instead."""
+    return "several sessions" if sessions[0] == "multi" else f"the sessions {in_words(sessions)}"
 
 
 def _preprocessed_images(folder: Path) -> list[Path]:

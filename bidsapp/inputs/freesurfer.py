@@ -10,6 +10,7 @@ import numpy as np
 from bidsapp.clinical.freesurfer_names import HEAD_SIZE, Feature
 from bidsapp.clinical.identifiers import Roster, split_visit
 from bidsapp.errors import InputError, listing
+from bidsapp.inputs.fmriprep import sessions_in
 from bidsapp.inputs.freesurfer_stats import PARCELLATIONS, Morphometry, read_stats_folder
 from bidsapp.inputs.freesurfer_tables import is_group_table, read_group_tables
 from bidsapp.inputs.surfaces import HEMISPHERES, Hemisphere
@@ -64,7 +65,7 @@ class Reconstruction:
     def merged_sessions(self) -> list[str]:
         """The sessions that it was made from, if its name has several."""
         merged = _SEVERAL_SESSIONS.fullmatch(self.name)
-        return merged[2].split("-") if merged else []
+        return sessions_in(merged[2]) if merged else []
 
     @property
     def sources(self) -> list[Path]:

@@ -1,22 +1,25 @@
 """The 3-D images of a study, as found by a tool's names or by the user's pattern."""
 
-import glob
-import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bidsapp.derivatives.names import as_label, entities_of
+from bidsapp.derivatives.names import entities_of
 from bidsapp.errors import InputError, listing
 from bidsapp.input_files import is_listed
+from bidsapp.inputs.patterns import matching_files
 
 _ENDINGS = (".nii", ".nii.gz", ".img", ".img.gz", ".mgh", ".mgz")
 # Files whose names differ in one of these entities hold different things.
-_KINDS = ("trc", "suvr", "pvc", "modulated", "space")
-_TOKENS = re.compile(r"(\{participant\}|\{session\}|\*\*/|\*|\?)")
-_WILDCARDS = {"**/": "(?:[^/]+/)*?", "*": "[^/]*?", "?": "[^/]"}
-# One whole word, and further ones only where the rest of the pattern needs them, as for 011_S_0002.
-_LABEL = r"(?:sub-|ses-)?[A-Za-z0-9+]+(?:[^/A-Za-z0-9+]+[A-Za-z0-9+]+)*?"
+_KINDS = ("trc", "rec", "suvr", "pvc", "modulated", "space")
+# The spaces in which each person has their own coordinates, in lower case.
+_NATIVE_SPACES = ("t1w", "t2w", "anat", "orig", "native", "fsnative", "individual", "scanner", "acpc", "petref")
+# SPM's mwc1, CAT12's mwp1 and mwmwp1 and VBM8's m0wrp1, each perhaps smoothed, as in s8mwp1.
+_MODULATED_PREFIX = re.compile(r"(s\d*_?)?(m0?w)+r?[cp]1")
+_MODULATED_WORD = re.compile(
+    r"(?i)(?<![a-z])(?<!non[-_])(mod|modulated)(?![a-z]|-off)|(?<=[a-z])(?-i:(?<![Nn]on)Modulated)"
+)
+_GREY_MATTER_WORD = re.compile(r"(?i)(?<![a-z])(gm|gr[ae]y_?(matter)?)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class ImageFile:
     session : str or None
         Without "ses-".
     space : str
-        The template that its name states; by default one of the MNI's.
+        The space that its name states; by default one of the MNI's.
     variant : dict of str
         What else must agree between people, such as a PET image's reference region.
     """
@@ -58,6 +61,16 @@ def is_mni(space: str) -> bool:
     return space.casefold().startswith(("mni", "ixi549", "icbm"))
 
 
+def is_native(space: str) -> bool:
+    """Return whether a BIDS label names a person's own space, and so no template."""
+    return space.casefold() in _NATIVE_SPACES
+
+
+def names_modulated_grey_matter(name: str) -> bool:
+    """Return whether the name of a file or a block says that it holds modulated grey matter."""
+    return bool(_MODULATED_PREFIX.match(name) or (_MODULATED_WORD.search(name) and _GREY_MATTER_WORD.search(name)))
+
+
 def session_of(path: Path) -> str | None:
     """The session in a tool's file name, or else in the name of one of its nearest folders."""
     folders = [part.removeprefix("ses-") for part in path.parts[-4:-1] if part.startswith("ses-")]
@@ -65,53 +78,23 @@ def session_of(path: Path) -> str | None:
 
 
 def matching_images(block: str, pattern: str, study: Path) -> list[tuple[str, ImageFile]]:
-    """The images of one `--images` entry, each with the text that stands for its person.
+    """Return the images of one `--images` entry, each with the text that stands for its person."""
 
-    A relative pattern starts in the current folder, or else in `study`. The paths all begin with `study`.
-    """
-    pattern = os.path.normpath(Path(pattern).expanduser())
-    for start in (Path.cwd(), study):
-        found = _matches(block, pattern, start, study)
-        if found:
-            _check_one_kind(block, [image.path for _, image in found])
-            return found
-    raise InputError(
-        f"--images {block}: no image matches {pattern}, in the current folder or in {study}. Check the pattern; "
-        f"the files must end in one of {listing(_ENDINGS)}."
-    )
+    def with_voxels(name: str) -> str:
+        return re.sub(r"\.hdr(?=(\.gz)?$)", ".img", name)
 
-
-def _matches(block: str, pattern: str, start: Path, study: Path) -> list[tuple[str, ImageFile]]:
-    wildcard, expression = _translated(pattern)
-    root = study.resolve()
     found = {}
-    for name in sorted(glob.glob(wildcard, root_dir=start, recursive=True)):  # noqa: PTH207 - it may be absolute
-        match = expression.fullmatch(name)
-        path = start / re.sub(r"\.hdr(?=(\.gz)?$)", ".img", name)
-        if match and path.name.endswith(_ENDINGS):
-            # Records name inputs relative to the study. DataLad's links to a file's content must not be followed.
-            path = study / os.path.relpath(path.parent.resolve(), root) / path.name
-            session = as_label(match.groupdict().get("session", "").removeprefix("ses-"))
-            found[path] = match["participant"], ImageFile(path, block, session or None)
+    for match in matching_files(pattern, study, lambda name: with_voxels(name).endswith(_ENDINGS)):
+        path = match.path.with_name(with_voxels(match.path.name))
+        space = entities_of(path).get("space", "MNI")
+        found[path] = match.person, ImageFile(path, block, match.session, "MNI" if is_mni(space) else space)
+    if not found:
+        raise InputError(
+            f"--images {block}: no image matches {pattern}, in the current folder or in {study}. Check the pattern; "
+            f"the files must end in one of {listing(_ENDINGS)}."
+        )
+    _check_one_kind(block, list(found))
     return list(found.values())
-
-
-def _translated(pattern: str) -> tuple[str, re.Pattern]:
-    """The pattern as a glob, and as an expression with the groups `participant` and `session`."""
-    wildcard = ""
-    expression = ""
-    for part in _TOKENS.split(pattern):
-        if part in ("{participant}", "{session}"):
-            group = part.strip("{}")
-            expression += f"(?P={group})" if f"(?P<{group}>" in expression else f"(?P<{group}>{_LABEL})"
-            wildcard += "?*"
-        elif part in _WILDCARDS:
-            expression += _WILDCARDS[part]
-            wildcard += part
-        else:
-            expression += re.escape(part)
-            wildcard += glob.escape(part)
-    return wildcard, re.compile(expression)
 
 
 def _check_one_kind(block: str, paths: list[Path]) -> None:

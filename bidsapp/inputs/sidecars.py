@@ -1,4 +1,4 @@
-"""The JSON sidecars of a study's T1w and BOLD scans, under the inheritance principle of BIDS.
+"""The JSON sidecars of a study's T1w, BOLD and PET scans, under the inheritance principle of BIDS.
 
 Only one person's folders are listed at a time, and a sidecar that many scans share is read once.
 """
@@ -34,6 +34,24 @@ def tool_folders(study: Path, output_dir: Path) -> list[Path]:
     return folders
 
 
+def pet_metadata(image: Path, study: Path) -> Iterator[Metadata]:
+    """Yield the metadata of a processed PET image, and then those of the raw scan that it was made from.
+
+    That scan is the one in its `Sources`, or else the one of the same name. It lies in the study, or in a dataset that
+    the tool's description links to.
+    """
+    entities = entities_of(image)
+    tool = next(folder for folder in image.parents if folder.name.startswith("sub-")).parent
+    own = next(Sidecars([tool]).of_run(entities, "pet", "pet"))
+    yield own
+    links = description_of(tool).get("DatasetLinks")
+    linked = [tool / url2pathname(urlparse(str(uri)).path) for uri in links.values()] if isinstance(links, dict) else []
+    raw = Sidecars([study, *linked])
+    sources = [Path(str(uri).rpartition(":")[2]) for uri in own.get("Sources") or ()]
+    for scan in (*(entities_of(path) for path in sources if "_pet." in path.name), entities):
+        yield from raw.of_run({"sub": entities["sub"]} | scan, "pet", "pet")
+
+
 class Sidecars:
     """The sidecars under some datasets' roots.
 
@@ -65,11 +83,11 @@ class Sidecars:
                 scans += [self._inherited(levels, dict(entities), "T1w") for entities in sorted(distinct)]
             yield scans or [self._inherited([root], {}, "T1w")]
 
-    def of_run(self, entities: Entities) -> Iterator[Metadata]:
-        """For each root, the metadata of one BOLD run."""
+    def of_run(self, entities: Entities, datatype: str = "func", suffix: str = "bold") -> Iterator[Metadata]:
+        """Yield the metadata of one run, by default of BOLD, from each root."""
         for root in self._roots:
-            levels = self._levels(root, entities["sub"], entities.get("ses"), "func")[0]
-            yield self._inherited(levels, _acquired(entities), "bold")
+            levels = self._levels(root, entities["sub"], entities.get("ses"), datatype)[0]
+            yield self._inherited(levels, _acquired(entities), suffix)
 
     def _levels(self, root: Path, person: str, session: str | None, datatype: str) -> list[list[Path]]:
         """The folders from the root down to the scans: for the person's own, or for each session that is meant."""

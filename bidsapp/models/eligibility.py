@@ -178,9 +178,9 @@ def _made_alike(dataset: Dataset, layout: Layout) -> Dataset:
         except InputError as error:
             return str(error)
         for name, value in settings.items():
-            # Not every stored model says which strategy its imported series had, nor any sheet its parcellation.
-            trained = layout.settings.get(name, value if name in ("strategy", "parcellation") else None)
-            if trained != value:
+            # A sheet states no parcellation, and the models of earlier releases state fewer settings.
+            trained = layout.settings.get(name, value)
+            if trained != value and not (name.endswith("_image_of") and "other" in (trained, value)):
                 return (
                     f"The model was trained on features whose {name.replace('_', ' ')} is {trained}, but these have "
                     f"{value}. Run the participant level with the settings on the model's card."

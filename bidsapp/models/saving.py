@@ -7,7 +7,7 @@ scikit-learn's version or on where our classes live.
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +115,8 @@ def decode_layout(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> Lay
         if family == _COVARIATES:
             covariates[name] = Block(covariate_spec(name).block_spec, columns, geometry)
             continue
-        spec = known.get(family) or table_spec(family, scales_with_head_size=stored.get("scales_with_head_size", False))
+        spec = known.get(family) or table_spec(family)
+        spec = replace(spec, scales_with_head_size=stored.get("scales_with_head_size", spec.scales_with_head_size))
         seed = name.removeprefix(f"{family}_") if spec.per_seed else ""
         features.append(Block(spec, columns, geometry, seed))
     outside_baseline = tuple(content.get("outside_baseline", ()))

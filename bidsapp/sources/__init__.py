@@ -4,7 +4,7 @@ from bidsapp.errors import InputError, listing
 from bidsapp.sources.base import Scan, Source
 from bidsapp.sources.fmriprep import FMRIPrep
 from bidsapp.sources.freesurfer import FreeSurfer
-from bidsapp.sources.grey_matter import Cat12, ClinicaGreyMatter, TissueProbability
+from bidsapp.sources.grey_matter import Cat12, ClinicaGreyMatter, ModulatedMaps, TissueProbability
 from bidsapp.sources.imported import ImportedSeries
 from bidsapp.sources.named_images import NamedImages
 from bidsapp.sources.pet import ClinicaPet, PetPrep
@@ -16,7 +16,8 @@ SOURCES: dict[str, Source] = {
     source.kind: source
     for source in (
         *(FMRIPrep(), ImportedSeries(), FreeSurfer()),
-        *(TissueProbability(), Cat12(), ClinicaGreyMatter(), ClinicaPet(), PetPrep(), NamedImages()),
+        *(TissueProbability(), Cat12(), ClinicaGreyMatter(), ModulatedMaps()),
+        *(ClinicaPet(), PetPrep(), NamedImages()),
     )
 }
 

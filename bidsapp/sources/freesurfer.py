@@ -12,7 +12,7 @@ from bidsapp.errors import InputError
 from bidsapp.extraction.output import ScanOutput
 from bidsapp.extraction.quality import Excluded, check_regional_values
 from bidsapp.extraction.surfaces import extract_surfaces
-from bidsapp.inputs.fmriprep import t1_sessions
+from bidsapp.inputs.fmriprep import merged_in_words, t1_sessions
 from bidsapp.inputs.freesurfer import Reconstruction, find_reconstructions, holds_freesurfer, one_per_visit
 from bidsapp.inputs.freesurfer_stats import UNITS, Morphometry
 from bidsapp.inputs.freesurfer_tables import read_group_tables
@@ -157,9 +157,9 @@ def _check_is_one_visit(scan: Scan) -> None:
     sessions = scan.settings.get(_T1_SESSIONS, [])
     if len(sessions) > 1:
         raise Excluded(
-            f"fMRIPrep merged the T1 images of the sessions {in_words(sessions)}, so this reconstruction is of no one "
+            f"fMRIPrep merged the T1 images of {merged_in_words(sessions)}, so this reconstruction is of no one "
             "visit. Run fMRIPrep with --subject-anatomical-reference sessionwise. If it does stand for one visit, "
-            f"name its folder or row after that, as in sub-{scan.entities['sub']}_ses-{sessions[0]}"
+            f"name its folder or row after that, as in sub-{scan.entities['sub']}_ses-LABEL"
         )
 
 

@@ -8,15 +8,18 @@ from bidsapp.derivatives.names import entities_of, without
 from bidsapp.derivatives.records import Record
 from bidsapp.extraction.quality import Excluded
 from bidsapp.inputs.choosing import in_one_space
-from bidsapp.inputs.fmriprep import t1_sessions
-from bidsapp.inputs.image_files import ImageFile, session_of
+from bidsapp.inputs.fmriprep import merged_in_words, sessions_in, t1_sessions
+from bidsapp.inputs.image_files import ImageFile, names_modulated_grey_matter, session_of
 from bidsapp.settings import ParticipantSettings
 from bidsapp.sources.base import Scan, is_chosen_session
 from bidsapp.sources.images import T1_SESSIONS, ToolImages
-from bidsapp.wording import in_words
 
 _PROBABILITY = "gm"
 _MODULATED = "gm_modulated"
+_IN_MNI = {"space": "MNI*", "label": "GM"}
+_DESCRIPTION = {"desc": "description"}
+_CAT12_NAMES = tuple(f"{prefix}sub-*.nii*" for prefix in ("mwp1", "mwp1r", "mwmwp1r"))
+_CLINICA_ENTITIES = {"segm": "graymatter", "space": "Ixi549Space", "modulated": "on", "fwhm": ""}
 
 
 class TissueProbability(ToolImages):
@@ -29,23 +32,30 @@ class TissueProbability(ToolImages):
     origin = "sMRIPrep, the anatomical workflow of fMRIPrep (Esteban 2019)"
     quantity = "grey matter probability"
     blocks = (_PROBABILITY,)
-    patterns = tuple(f"{level}anat/sub-*_space-MNI*_label-GM_probseg.nii*" for level in ("", "ses-*/"))
+    patterns = tuple(f"{level}anat/sub-*_probseg.nii*" for level in ("", "ses-*/"))
+    entities = _IN_MNI
+    pooled_entities = _DESCRIPTION
     tool_names = ("mriprep", "petprep")
+
+    def is_own(self, path: Path) -> bool:
+        # T1Prep gives these names to its modulated maps too, and to those that are only aligned affinely.
+        is_other = names_modulated_grey_matter(path.name) or entities_of(path).get("space", "").endswith("-affine")
+        return super().is_own(path) and not is_other
 
     def folders_among(self, candidates: list[Path], settings: ParticipantSettings) -> list[Path]:
         given = settings.tool_folders.get("--fmriprep-dir")
         return super().folders_among([given] if given else candidates, settings)
 
     def described(self, paths: list[Path], settings: ParticipantSettings) -> list[ImageFile]:
-        return [
-            ImageFile(path, _PROBABILITY, session_of(path), entities_of(path)["space"])
-            for path in in_one_space(paths, settings.space)
-        ]
+        return _bids_images(_PROBABILITY, paths, settings)
 
     def find_scans(self, folder: Path, label: str, found: Any, settings: ParticipantSettings) -> list[Scan]:
         scans = super().find_scans(folder, label, found, replace(settings, sessions=()))
         # A person's only map is of the same T1 images as their one reconstruction, and joins the same visit.
-        scans = [scan if len(scans) > 1 and "ses" in scan.entities else _of_the_person(scan, found) for scan in scans]
+        scans = [
+            scan if len(scans) > 1 and _is_of_one_session(scan) else _of_the_person(scan, folder / f"sub-{label}")
+            for scan in scans
+        ]
         return [scan for scan in scans if is_chosen_session(scan.entities.get("ses"), settings)]
 
     def chosen_image(self, scan: Scan, record: Record) -> ImageFile:
@@ -53,7 +63,7 @@ class TissueProbability(ToolImages):
         if len(sessions) > 1:
             # A later visit's atrophy would pass for the first one's.
             raise Excluded(
-                f"the T1 images of the sessions {in_words(sessions)} were merged, so this map is of no one visit. "
+                f"the T1 images of {merged_in_words(sessions)} were merged, so this map is of no one visit. "
                 "Run fMRIPrep with --subject-anatomical-reference sessionwise"
             )
         return super().chosen_image(scan, record)
@@ -71,7 +81,8 @@ class Cat12(ToolImages):
     quantity = "modulated grey matter"
     acquisition = "modulated grey matter"
     blocks = (_MODULATED,)
-    patterns = tuple(f"**/{prefix}sub-*.nii*" for prefix in ("mwp1", "mwp1r", "mwmwp1r"))
+    patterns = tuple(f"**/{name}" for name in _CAT12_NAMES)
+    shared_patterns = tuple(folder + name for name in _CAT12_NAMES for folder in ("mri/", ""))
     tool_names = ("cat",)
 
     def described(self, paths: list[Path], settings: ParticipantSettings) -> list[ImageFile]:
@@ -93,9 +104,10 @@ class ClinicaGreyMatter(ToolImages):
     blocks = (_MODULATED,)
     people_folder = "subjects"
     patterns = tuple(
-        f"ses-*/t1/spm/{folder}/sub-*_segm-graymatter_space-Ixi549Space_modulated-on_probability.nii*"
+        f"ses-*/t1/spm/{folder}/sub-*_probability.nii*"
         for folder in ("dartel/group-*", "segmentation/normalized_space")
     )
+    entities = _CLINICA_ENTITIES
 
     def described(self, paths: list[Path], settings: ParticipantSettings) -> list[ImageFile]:
         # Each DARTEL group has its own template.
@@ -108,7 +120,42 @@ class ClinicaGreyMatter(ToolImages):
         return after_dartel + [image for image in images if image.session not in sessions]
 
 
+class ModulatedMaps(ToolImages):
+    """Any tool's grey matter whose BIDS name says that it is modulated, as T1Prep's does."""
+
+    kind = "modulated"
+    title = "Modulated maps"
+    contents = "modulated grey-matter maps"
+    origin = "T1Prep"
+    quantity = "modulated grey matter"
+    acquisition = "modulated grey matter"
+    blocks = (_MODULATED,)
+    patterns = tuple(f"{level}*/sub-*.nii*" for level in ("", "ses-*/", "anat/", "ses-*/anat/"))
+    shared_patterns = ("mri/sub-*.nii*", "sub-*.nii*")
+    entities = _IN_MNI
+    pooled_entities = _DESCRIPTION
+    tool_names = ("t1prep",)
+
+    def is_own(self, path: Path) -> bool:
+        return super().is_own(path) and names_modulated_grey_matter(path.name)
+
+    def described(self, paths: list[Path], settings: ParticipantSettings) -> list[ImageFile]:
+        return _bids_images(_MODULATED, paths, settings)
+
+
+def _bids_images(block: str, paths: list[Path], settings: ParticipantSettings) -> list[ImageFile]:
+    """Describe each map once, with the plain ones before variants such as desc-smoothed."""
+    chosen = in_one_space(paths, settings.space)
+    chosen.sort(key=lambda path: entities_of(path).get("desc", "preproc") != "preproc")
+    # T1Prep appends the kind of registration to the template's name.
+    return [ImageFile(path, block, session_of(path), entities_of(path)["space"].partition("-")[0]) for path in chosen]
+
+
+def _is_of_one_session(scan: Scan) -> bool:
+    return "ses" in scan.entities and len(sessions_in(scan.entities["ses"])) == 1
+
+
 def _of_the_person(scan: Scan, person: Path) -> Scan:
     """The scan without a session in its name, and with those of its T1 images in its settings."""
-    made_from = [scan.entities["ses"]] if "ses" in scan.entities else t1_sessions(person)
+    made_from = sessions_in(scan.entities["ses"]) if "ses" in scan.entities else t1_sessions(person)
     return replace(scan, entities=without(scan.entities, "ses"), settings=scan.settings | {T1_SESSIONS: made_from})

@@ -1,9 +1,11 @@
 """What the sources of 3-D images share: each image gives a block of voxels, and one of regional means."""
 
 import logging
+import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,8 +13,8 @@ from typing import Any, ClassVar
 from bidsapp.block_specs import image_specs
 from bidsapp.blocks import BlockSpec
 from bidsapp.clinical.identifiers import Roster
-from bidsapp.derivatives.dataset import generator_of
-from bidsapp.derivatives.names import as_label, natural_order
+from bidsapp.derivatives.dataset import generator_of, participant_labels
+from bidsapp.derivatives.names import as_label, entities_of, natural_order
 from bidsapp.derivatives.records import Record
 from bidsapp.errors import InputError, listing
 from bidsapp.extraction.images import checked_image, extract_image
@@ -29,6 +31,9 @@ from bidsapp.wording import in_words
 log = logging.getLogger(__name__)
 
 T1_SESSIONS = "t1_sessions"
+RECONSTRUCTION = {"rec": "reconstruction"}
+OWN_PROCESSING = "the study's own processing"
+_MADE_BY = "made_by"
 _PEOPLE_TO_LOOK_AT = 20
 _OTHER_IMAGES = "To read others, name them with --images."
 
@@ -43,11 +48,14 @@ class ImageSource(Source):
     quantity : str
         What its images show, as a key of `block_specs.QUANTITIES`.
     origin : str
-        What the methods text says that they came from.
+        What the methods text says that they came from, unless a scan's settings name another tool.
+    pooled_entities : mapping of str to str
+        The entities of its files' names in which people must agree, each with the name of its setting.
     """
 
     quantity: ClassVar[str]
     origin: ClassVar[str]
+    pooled_entities: ClassVar[Mapping[str, str]] = {}
     options = ("--atlas", "--voxel-size", "--fwhm")
 
     @abstractmethod
@@ -79,8 +87,17 @@ class ImageSource(Source):
         scans = []
         for (block, session), images in candidates.items():
             entities = visit_entities(label, session) | {"proc": as_label(self.kind), "stat": as_label(block)}
-            scans.append(Scan(entities, images[0].files, self._scan_settings(images[0], settings), images))
+            own_settings = self._scan_settings(images[0], settings) | self.maker_settings(folder)
+            scans.append(Scan(entities, images[0].files, own_settings, images))
         return scans
+
+    def quantity_of(self, image: ImageFile) -> str:
+        """Return what an image shows, as a key of `block_specs.QUANTITIES`."""
+        return self.quantity
+
+    def maker_settings(self, folder: Path) -> dict[str, str]:
+        """Return the setting that says who made a folder's images, if `origin` does not."""
+        return {}
 
     def check(self, scan: Scan, record: Record, settings: ParticipantSettings) -> None:
         checked_image(self.chosen_image(scan, record), record)
@@ -113,6 +130,10 @@ class ImageSource(Source):
     def decisive_settings(self, record: Record, specs: list[BlockSpec]) -> dict[str, Any]:
         own = {"source": self.kind} | record.settings
         own["scale"] = own["scale"] or "none"
+        named = entities_of(Path(next(iter(record.sources), "")))
+        for entity, setting in self.pooled_entities.items():
+            # Releases of fMRIPrep differ in whether they call the same map desc-preproc.
+            own[setting] = named.get(entity, "").removesuffix("preproc") or "none"
         unused = ["block", "voxel_size", T1_SESSIONS]
         if not any(spec.kind == "voxels" for spec in specs):
             unused.append("fwhm")
@@ -144,7 +165,7 @@ class ImageSource(Source):
             scale = {"scale": reference.name, "scale_checksum": reference.checksum}
         return {
             "block": image.block,
-            "image_of": self.quantity,
+            "image_of": self.quantity_of(image),
             "space": image.space,
             **image.variant,
             **scale,
@@ -163,6 +184,8 @@ class ImageSource(Source):
             notes.append(f"as ratios to the reference region {setting('reference')}")
         if setting("pvc") != "none":
             notes.append(f"with the partial volume correction {setting('pvc')}")
+        if setting("reconstruction") != "none":
+            notes.append(f"of the reconstruction {setting('reconstruction')}")
         steps = [f"averaged onto a {settings['voxel_size']:g} mm grid"]
         if setting("scale") != "none":
             steps.append(
@@ -178,8 +201,9 @@ class ImageSource(Source):
                 smoothing = f"smoothed by {setting('fwhm'):g} mm FWHM" if setting("fwhm") else "not smoothed"
                 uses.append(f"the voxels of the template's grey matter ({smoothing})")
         phrase = image_specs(settings)[specs[0].image].phrase
+        origin = settings.get(specs[0].setting(_MADE_BY), self.origin)
         return [
-            f"Images of {phrase} from {self.origin}, {in_words(notes)}, were {in_words(steps)}.",
+            f"Images of {phrase} from {origin}, {in_words(notes)}, were {in_words(steps)}.",
             f"Their features were {in_words(uses)}.",
         ]
 
@@ -191,6 +215,10 @@ class ToolImages(ImageSource):
     ----------
     patterns : tuple of str
         Globs for its images within a person's folder.
+    entities : mapping of str to str
+        Globs for the entities that their names must have. An empty one forbids the entity. Others may be there too.
+    shared_patterns : tuple of str, default=()
+        Globs for images that lie with other people's, within the tool's folder. Their names hold `sub-<label>`.
     people_folder : str, default=""
         Where the `sub-*` folders lie within the tool's.
     tool_names : tuple of str, default=()
@@ -198,6 +226,8 @@ class ToolImages(ImageSource):
     """
 
     patterns: ClassVar[tuple[str, ...]]
+    entities: ClassVar[Mapping[str, str]] = {}
+    shared_patterns: ClassVar[tuple[str, ...]] = ()
     people_folder: ClassVar[str] = ""
     tool_names: ClassVar[tuple[str, ...]] = ()
 
@@ -208,7 +238,7 @@ class ToolImages(ImageSource):
         Parameters
         ----------
         paths : list of Path
-            Those that match `patterns`, in the order of these and then of their names.
+            Those that `is_own` accepts, in the order of the patterns and then of their names.
         settings : ParticipantSettings
 
         Returns
@@ -217,31 +247,44 @@ class ToolImages(ImageSource):
             Of those for one block and visit, the best comes first.
         """
 
+    def is_own(self, path: Path) -> bool:
+        """Return whether a file that matches a pattern is one of the tool's images."""
+        named = entities_of(path)
+        has_entities = all(fnmatchcase(named.get(key, ""), value) for key, value in self.entities.items())
+        return has_entities and path.name.endswith((".nii", ".nii.gz"))
+
     def holds(self, folder: Path) -> bool:
-        names = f"{folder.name.lower()} {generator_of(folder)}"
-        is_named = self.people_folder or any(name in names for name in self.tool_names)
+        is_named = self.people_folder or self._is_named_in(f"{folder.name.lower()} {generator_of(folder)}")
         # Every job looks into every folder, so a stranger's gets only a glance.
-        people = sorted((folder / self.people_folder).glob("sub-*/"))
-        return any(map(self._paths, islice(people, None if is_named else _PEOPLE_TO_LOOK_AT)))
+        people = islice(sorted((folder / self.people_folder).glob("sub-*/")), None if is_named else _PEOPLE_TO_LOOK_AT)
+        return bool(self._paths(folder, self.shared_patterns)) or any(self._paths(own, self.patterns) for own in people)
+
+    def maker_settings(self, folder: Path) -> dict[str, str]:
+        # Other tools borrow these names for their files.
+        generator = generator_of(folder)
+        if self.people_folder or self._is_named_in(generator or folder.name.lower()):
+            return {}
+        return {_MADE_BY: generator or OWN_PROCESSING}
 
     def folders_among(self, candidates: list[Path], settings: ParticipantSettings) -> list[Path]:
         if not self.chosen_measures(settings):
             return []
         found = super().folders_among(candidates, settings)
         if len(found) > 1:
-            found.sort(key=lambda folder: -len(list((folder / self.people_folder).glob("sub-*/"))))
+            found.sort(key=lambda folder: -len(self._places(folder)))
             log.warning(
                 "Of %s, those in %s are read, and not those in %s. %s",
                 *(self.contents, found[0], listing(found[1:]), _OTHER_IMAGES),
             )
         return found[:1]
 
-    def find_people(self, folder: Path, roster: Roster, settings: ParticipantSettings) -> dict[str, Path]:
-        return super().find_people(folder / self.people_folder, roster, settings)
+    def find_people(self, folder: Path, roster: Roster, settings: ParticipantSettings) -> dict[str, list[Path]]:
+        return self._places(folder)
 
-    def images_of(self, found: Path, settings: ParticipantSettings) -> list[ImageFile]:
+    def images_of(self, found: list[Path], settings: ParticipantSettings) -> list[ImageFile]:
+        paths = [path for place in found for path in (self._paths(place, self.patterns) if place.is_dir() else [place])]
         # The user's own images take the place of a tool's of the same name.
-        return [image for image in self.described(self._paths(found), settings) if image.block not in settings.images]
+        return [image for image in self.described(paths, settings) if image.block not in settings.images]
 
     def chosen_image(self, scan: Scan, record: Record) -> ImageFile:
         first, *others = scan.inputs
@@ -258,11 +301,22 @@ class ToolImages(ImageSource):
         with _excluding_faults():
             super().extract(scan, output, settings)
 
-    def _paths(self, person: Path) -> list[Path]:
+    def _is_named_in(self, text: str) -> bool:
+        return any(name in text for name in self.tool_names)
+
+    def _places(self, folder: Path) -> dict[str, list[Path]]:
+        """Return each person's own folder and their images among other people's, by label."""
+        people = folder / self.people_folder
+        places = {label: [people / f"sub-{label}"] for label in participant_labels(people)}
+        for path in self._paths(folder, self.shared_patterns):
+            label = re.split(r"[_.]", path.name.partition("sub-")[2])[0]
+            places.setdefault(as_label(label), []).append(path)
+        return places
+
+    def _paths(self, folder: Path, patterns: tuple[str, ...]) -> list[Path]:
         paths = []
-        for pattern in self.patterns:
-            images = (path for path in person.glob(pattern) if path.name.endswith((".nii", ".nii.gz")))
-            paths += sorted(images, key=lambda path: natural_order(path.as_posix()))
+        for pattern in patterns:
+            paths += sorted(filter(self.is_own, folder.glob(pattern)), key=lambda path: natural_order(path.as_posix()))
         return paths
 
 

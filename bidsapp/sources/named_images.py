@@ -9,10 +9,10 @@ from bidsapp.derivatives.names import as_label
 from bidsapp.derivatives.records import Record
 from bidsapp.errors import InputError, listing
 from bidsapp.extraction.placement import SLICES, THUMBNAIL
-from bidsapp.inputs.image_files import ImageFile, matching_images
+from bidsapp.inputs.image_files import ImageFile, matching_images, names_modulated_grey_matter
 from bidsapp.settings import SURFACE, ParticipantSettings
 from bidsapp.sources.base import Scan
-from bidsapp.sources.images import ImageSource
+from bidsapp.sources.images import OWN_PROCESSING, RECONSTRUCTION, ImageSource
 
 # A block's name is also a key among a record's files, and the name of a model.
 _TAKEN = (
@@ -22,13 +22,14 @@ _TAKEN = (
 
 
 class NamedImages(ImageSource):
-    """Any 3-D maps in an MNI space. Its folder is the study's, from which their paths start."""
+    """Any 3-D maps in or close to an MNI space. Its folder is the study's, from which their paths start."""
 
     kind = "images"
     title = "Images"
     contents = "--images"
-    origin = "the study's own processing"
+    origin = OWN_PROCESSING
     quantity = "other"
+    pooled_entities = RECONSTRUCTION
     has_bids_labels = False
 
     def chosen_measures(self, settings: ParticipantSettings) -> list[str]:
@@ -56,6 +57,10 @@ class NamedImages(ImageSource):
 
     def images_of(self, found: list[ImageFile], settings: ParticipantSettings) -> list[ImageFile]:
         return found
+
+    def quantity_of(self, image: ImageFile) -> str:
+        is_modulated = any(map(names_modulated_grey_matter, (image.block, image.path.name)))
+        return "modulated grey matter" if is_modulated else self.quantity
 
     def chosen_image(self, scan: Scan, record: Record) -> ImageFile:
         if len(scan.inputs) > 1:

@@ -2,19 +2,20 @@
 
 from pathlib import Path
 
-from bidsapp.derivatives.dataset import read_json
-from bidsapp.derivatives.names import as_label, entities_of, sidecar_of
+from bidsapp.derivatives.names import as_label, entities_of
 from bidsapp.derivatives.records import Record
-from bidsapp.errors import InputError
 from bidsapp.extraction.quality import Excluded
-from bidsapp.input_files import require_file
 from bidsapp.inputs.choosing import in_one_space
 from bidsapp.inputs.image_files import ImageFile, session_of
+from bidsapp.inputs.sidecars import pet_metadata
+from bidsapp.inputs.study import study_root
 from bidsapp.settings import ParticipantSettings
 from bidsapp.sources.base import Scan
-from bidsapp.sources.images import ToolImages
+from bidsapp.sources.images import RECONSTRUCTION, ToolImages
 
 _UNKNOWN = "UNKNOWN"
+_UNSMOOTHED_RATIO = {"space": "?*", "suvr": "?*", "fwhm": ""}
+_PREPROCESSED = {"desc": "preproc"}
 
 
 class PetImages(ToolImages):
@@ -24,12 +25,13 @@ class PetImages(ToolImages):
     acquisition = "PET"
     datatype = "pet"
     blocks = ("pet",)
+    pooled_entities = RECONSTRUCTION
 
     def chosen_image(self, scan: Scan, record: Record) -> ImageFile:
         if scan.settings["tracer"] == _UNKNOWN:
             raise Excluded(
-                f"neither the name nor a sidecar of {scan.files[0]} tells its tracer, and tracers are never pooled. "
-                "Fetch or mend the sidecar, or name the images with --images"
+                f"nothing tells its tracer, and tracers are never pooled: {scan.files[0]} has no trc in its name, and "
+                "no sidecar of it or of the raw scan gives TracerName. Add that, or name the images with --images"
             )
         return super().chosen_image(scan, record)
 
@@ -43,9 +45,10 @@ class ClinicaPet(PetImages):
     origin = "Clinica (Routier 2021)"
     people_folder = "subjects"
     patterns = (
-        "ses-*/pet/preprocessing/group-*/sub-*_space-Ixi549Space*_suvr-*_mask-brain_pet.nii*",
-        "ses-*/pet_linear/sub-*_space-MNI*_suvr-*_pet.nii*",
+        "ses-*/pet/preprocessing/group-*/sub-*_mask-brain_*pet.nii*",
+        "ses-*/pet_linear/sub-*_pet.nii*",
     )
+    entities = _UNSMOOTHED_RATIO
 
     def described(self, paths: list[Path], settings: ParticipantSettings) -> list[ImageFile]:
         images = []
@@ -66,23 +69,23 @@ class PetPrep(PetImages):
     kind = "petprep"
     title = "PETPrep"
     origin = "PETPrep"
-    patterns = tuple(f"{level}pet/sub-*_desc-preproc_pet.nii*" for level in ("", "ses-*/"))
+    patterns = tuple(f"{level}pet/sub-*_pet.nii*" for level in ("", "ses-*/"))
+    entities = _PREPROCESSED
     tool_names = ("petprep",)
 
     def described(self, paths: list[Path], settings: ParticipantSettings) -> list[ImageFile]:
-        return [_pet_image(path, _tracer(path)) for path in _uncorrected_first(in_one_space(paths, settings.space))]
+        chosen = _uncorrected_first(in_one_space(paths, settings.space))
+        return [_pet_image(path, _tracer(path, study_root(settings.bids_dir))) for path in chosen]
 
 
 def _uncorrected_first(paths: list[Path]) -> list[Path]:
     return sorted(paths, key=lambda path: "pvc" in entities_of(path))
 
 
-def _tracer(path: Path) -> str:
-    """BIDS needs no trc in the names of a study that has one tracer, but always its name in the sidecar."""
-    try:
-        return entities_of(path).get("trc") or str(read_json(require_file(sidecar_of(path))).get("TracerName", ""))
-    except InputError:
-        return ""
+def _tracer(path: Path, study: Path) -> str:
+    """BIDS needs no trc in the names of a study that has one tracer, but always its name in the raw sidecar."""
+    stated = (metadata.get("TracerName") for metadata in pet_metadata(path, study))
+    return entities_of(path).get("trc") or str(next(filter(None, stated), ""))
 
 
 def _pet_image(path: Path, tracer: str) -> ImageFile:
