@@ -37,13 +37,14 @@ NO_VALUE = "No value to predict"
 HAD_EVENT = "Had the event by the scan"
 NO_FOLLOW_UP = "No follow-up"
 LISTED = "Listed in --exclude"
+FAILED_CHECK = "Failed a quality check"
 MOTION = "Too much motion"
 NO_FEATURES = "No usable scan"
 LACKS_BLOCK = "Lacks a block"
 IMPOSSIBLE = "Impossible value"
 NO_CHANGE = "Change unknown"
 DUPLICATE = "Same data twice"
-FOR_THEIR_DATA = (LISTED, MOTION, NO_FEATURES, LACKS_BLOCK, IMPOSSIBLE, NO_CHANGE)
+FOR_THEIR_DATA = (LISTED, FAILED_CHECK, MOTION, NO_FEATURES, LACKS_BLOCK, IMPOSSIBLE, NO_CHANGE)
 STAGES = (NO_LABEL, CRITERIA, CHANGED, OTHER_LABEL, NO_VALUE, NO_FOLLOW_UP, HAD_EVENT, *FOR_THEIR_DATA, DUPLICATE)
 
 
