@@ -99,7 +99,7 @@ COVARIATES = {
         _acquired("source_voxel_size", "voxel size"),
         _acquired("fmri_protocol", "fMRI protocol"),
         _acquired("freesurfer_version", "FreeSurfer version", "Process everyone with one version."),
-        _acquired("freesurfer_stream", "FreeSurfer stream", "Use the longitudinal stream for everyone, or for nobody."),
+        _acquired("freesurfer_stream", "FreeSurfer stream", "Process everyone with one stream."),
         _acquired(MISSING_BLOCKS, "missing blocks"),
         CovariateSpec(INTERVAL, "interval", "years from the first visit to the last", in_baseline=True),
         _acquired(ACQUISITION_CHANGED, "change of scanner or protocol"),

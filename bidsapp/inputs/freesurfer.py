@@ -11,7 +11,7 @@ from bidsapp.clinical.freesurfer_names import HEAD_SIZE, Feature
 from bidsapp.clinical.identifiers import Roster, split_visit
 from bidsapp.errors import InputError, listing
 from bidsapp.inputs.fmriprep import sessions_in
-from bidsapp.inputs.freesurfer_stats import PARCELLATIONS, Morphometry, read_stats_folder
+from bidsapp.inputs.freesurfer_stats import PARCELLATIONS, SYNTHSEG, Morphometry, read_stats_folder, segmentation_in
 from bidsapp.inputs.freesurfer_tables import is_group_table, read_group_tables
 from bidsapp.inputs.surfaces import HEMISPHERES, Hemisphere
 
@@ -57,6 +57,19 @@ class Reconstruction:
         return ".long." in self.name
 
     @property
+    def synthseg(self) -> Path | None:
+        """The file of SynthSeg's volumes, if those are read for want of an aseg."""
+        path = segmentation_in(self.folder / "stats") if self.folder else None
+        return path if path and path.name == SYNTHSEG else None
+
+    @property
+    def stream(self) -> str:
+        """The way in which FreeSurfer processed it."""
+        if self.synthseg:
+            return "clinical"
+        return "longitudinal" if self.is_longitudinal else "cross-sectional"
+
+    @property
     def visit(self) -> tuple[str, str | None]:
         merged = _SEVERAL_SESSIONS.fullmatch(self.name)
         return (merged[1], None) if merged else split_visit(self.name.partition(".long.")[0])
@@ -70,6 +83,7 @@ class Reconstruction:
     @property
     def sources(self) -> list[Path]:
         stats = sorted((self.folder / "stats").glob("*.stats")) if self.folder else []
+        stats += filter(None, [self.synthseg])
         surfaces = [Hemisphere(self.folder, name).sources for name in HEMISPHERES] if self.folder else []
         return stats + [path for paths in surfaces for path in paths] + [row.path for row in self.rows]
 
@@ -102,7 +116,7 @@ class Reconstruction:
 
 def holds_freesurfer(root: Path) -> bool:
     """Whether a folder has FreeSurfer's subject folders, Clinica's layout of them, or group tables."""
-    patterns = ("*/stats/*.stats", *(f"subjects/{pattern}stats" for pattern in _CLINICA))
+    patterns = ("*/stats/*.stats", f"*/stats/{SYNTHSEG}", *(f"subjects/{pattern}stats" for pattern in _CLINICA))
     return any(any(root.glob(pattern)) for pattern in patterns) or any(map(is_group_table, root.glob("*")))
 
 

@@ -5,8 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsapp.clinical.freesurfer_names import HEAD_SIZE, current_name, is_head_size, is_surface_holes, is_total
-from bidsapp.clinical.tables import read_text
+from bidsapp.clinical.freesurfer_names import (
+    HEAD_SIZE,
+    aseg_structure,
+    current_name,
+    is_head_size,
+    is_surface_holes,
+    is_total,
+)
+from bidsapp.clinical.tables import read_table, read_text
 from bidsapp.errors import InputError
 from bidsapp.input_files import is_listed
 
@@ -26,6 +33,8 @@ PARCELLATIONS = {
     "Destrieux": ("aparc.a2009s",),
 }
 
+SYNTHSEG = "synthseg.vol.csv"  # all that recon-all-clinical writes of the volumes
+_SEGMENTATIONS = ("aseg.stats", "aseg+DKT.VINN.stats", "aseg+DKT.stats", SYNTHSEG)
 _STATS_COLUMNS = {
     "thickness": "ThickAvg",
     "area": "SurfArea",
@@ -72,12 +81,18 @@ class Morphometry:
             self.values[key] = float(value)
 
 
+def segmentation_in(folder: Path) -> Path | None:
+    """Return the file of a `stats` folder that gives the subcortical volumes."""
+    return next(filter(is_listed, (folder / name for name in _SEGMENTATIONS)), None)
+
+
 def read_stats_folder(folder: Path) -> Morphometry:
     """A subject's subcortical volumes, and the cortical measures of the first parcellation that they have."""
     morphometry = Morphometry()
-    segmentations = ("aseg.stats", "aseg+DKT.VINN.stats", "aseg+DKT.stats")
-    aseg = next((folder / name for name in segmentations if is_listed(folder / name)), None)
-    if aseg:
+    aseg = segmentation_in(folder)
+    if aseg and aseg.name == SYNTHSEG:
+        _add_synthseg_file(morphometry, aseg)
+    elif aseg:
         _add_stats_file(morphometry, aseg, {"subcortical": "Volume_mm3"}, prefix="")
     for parcellation, names in PARCELLATIONS.items():
         for name in names:
@@ -88,6 +103,20 @@ def read_stats_folder(folder: Path) -> Morphometry:
                 morphometry.parcellation = parcellation
                 return morphometry
     return morphometry
+
+
+def _add_synthseg_file(morphometry: Morphometry, path: Path) -> None:
+    def is_volume(column: str) -> bool:
+        return is_head_size(column) or aseg_structure(column) is not None
+
+    table = read_table(path, lambda row: any(map(is_volume, row)), "SynthSeg's structures", complete_rows=True)
+    columns = list(filter(is_volume, table.columns))
+    rows = table.matrix(columns)
+    if len(rows) != 1:
+        raise InputError(f"{path} has {len(rows)} rows of volumes, where a subject has one. Copy the file again.")
+    for column, volume in zip(columns, rows[0], strict=True):
+        morphometry.add("subcortical", column, volume)
+    morphometry.sources.append(path)
 
 
 def _add_stats_file(morphometry: Morphometry, path: Path, columns: dict[str, str], prefix: str) -> None:

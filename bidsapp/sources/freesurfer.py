@@ -8,13 +8,13 @@ from bidsapp.blocks import BlockSpec
 from bidsapp.clinical.freesurfer_names import HEAD_SIZE
 from bidsapp.clinical.identifiers import Roster
 from bidsapp.derivatives.records import Record, read_records
-from bidsapp.errors import InputError
+from bidsapp.errors import InputError, listing
 from bidsapp.extraction.output import ScanOutput
 from bidsapp.extraction.quality import Excluded, check_regional_values
 from bidsapp.extraction.surfaces import extract_surfaces
 from bidsapp.inputs.fmriprep import merged_in_words, t1_sessions
 from bidsapp.inputs.freesurfer import Reconstruction, find_reconstructions, holds_freesurfer, one_per_visit
-from bidsapp.inputs.freesurfer_stats import UNITS, Morphometry
+from bidsapp.inputs.freesurfer_stats import SYNTHSEG, UNITS, Morphometry
 from bidsapp.inputs.freesurfer_tables import read_group_tables
 from bidsapp.inputs.study import study_root
 from bidsapp.inputs.valid_values import is_possible_head_size
@@ -76,7 +76,7 @@ class FreeSurfer(Source):
         output.record.acquisition = {
             "parcellation": morphometry.parcellation,
             _VERSION: morphometry.version,
-            "freesurfer_stream": "longitudinal" if reconstruction.is_longitudinal else "cross-sectional",
+            "freesurfer_stream": reconstruction.stream,
         }
         output.record.quality |= _surface_quality(morphometry)
         output.regional_values(
@@ -84,6 +84,8 @@ class FreeSurfer(Source):
             atlas=morphometry.parcellation or "aseg",
             description="Regional measures from FreeSurfer, under its current names for the regions.",
         )
+        if reconstruction.folder and "subcortical" in set(output.record.measures) - set(output.record.blocks):
+            output.record.warnings.append(_no_volumes(reconstruction.folder / "stats"))
         if reconstruction.folder and SURFACE in output.record.measures:
             extract_surfaces(output, reconstruction.folder)
 
@@ -161,6 +163,12 @@ def _check_is_one_visit(scan: Scan) -> None:
             "visit. Run fMRIPrep with --subject-anatomical-reference sessionwise. If it does stand for one visit, "
             f"name its folder or row after that, as in sub-{scan.entities['sub']}_ses-LABEL"
         )
+
+
+def _no_volumes(stats: Path) -> str:
+    others = sorted(path.name for path in stats.glob("*") if not path.name.startswith(("lh.", "rh.", ".")))
+    unread = f" These files were not read: {listing(others)}." if others else ""
+    return f"There are no subcortical volumes, since its stats folder has neither aseg.stats nor {SYNTHSEG}.{unread}"
 
 
 def _surface_quality(morphometry: Morphometry) -> dict[str, float | None]:
