@@ -20,9 +20,8 @@ from bidsapp.derivatives.records import Record, read_records
 from bidsapp.errors import InputError
 from bidsapp.inputs.exclusion_list import holds_decisions
 from bidsapp.inputs.stated_motion import stated_motion
-from bidsapp.quality import Standing, Verdict, compare_scans
+from bidsapp.quality import Standing, Verdict, compare_scans, with_stated_motion
 from bidsapp.report.quality_pages import COLUMNS, overview_page, overview_table, with_opening
-from bidsapp.sources import source_of
 from bidsapp.sources.removal import REMOVED
 
 log = logging.getLogger(__name__)
@@ -56,11 +55,7 @@ def refresh_overview(bids_dir: Path, root: Path, *, with_pages: bool = True) -> 
 
 def _scans_of(person: PersonFolder, stated_fd: float | None) -> list[Record]:
     records = [record for record in read_records(person.root, person.label) if record.reason != REMOVED]
-    runs = [record for record in records if record.is_scan and source_of(record.kind).has_runs]
-    # One number for a person says nothing of which of several runs moved.
-    if stated_fd is not None and len(runs) == 1:
-        runs[0].quality.setdefault("mean_fd", stated_fd)
-    return records
+    return with_stated_motion(records, stated_fd)
 
 
 def _write_table(path: Path, standings: list[Standing]) -> None:
@@ -94,6 +89,6 @@ def _summarise(standings: list[Standing], page: Path) -> None:
     counts = Counter(standing.judgement.verdict for standing in standings)
     log.log(
         logging.WARNING if counts[Verdict.FAIL] else logging.INFO,
-        "Quality of the scans in use: %d fail, %d need a check, %d pass. See %s",
+        "Quality of the scans: %d fail, %d need a check, %d pass. See %s",
         *(counts[Verdict.FAIL], counts[Verdict.CHECK], counts[Verdict.PASS], page),
     )

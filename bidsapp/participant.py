@@ -53,7 +53,9 @@ def process_participants(study: Study, participants: list[Participant], settings
                 level = logging.ERROR if record.status == "failed" else logging.WARNING
                 log.log(level, "%s %s: %s", record.name, record.status, record.reason)
             elif judge_scan(record).verdict == Verdict.FAIL:
-                log.warning("%s fails a quality check, and is in use: %s", record.name, judge_scan(record).reasons)
+                log.warning(
+                    "%s fails a quality check, so analyses leave it out: %s", record.name, judge_scan(record).reasons
+                )
     release_workers(resources)
     for warning in input_warnings(study, records, settings):
         log.warning("%s", warning)

@@ -11,6 +11,7 @@ RECIPES = ("auto", "nguyen2019", "khatri2020", "lama2017", "mousa2022", "teipel2
 DEFAULT_HORIZON = 3.0  # years
 DEFAULT_COMPARISON = "comparison"  # its name
 DEFAULT_ATLAS = "AAL"
+UNNAMED_ATLAS = "unnamed"  # that of plain series, unless --atlas says which it is
 DEFAULT_SEEDS = (
     "Cingulum_Post_L",
     "Cingulum_Post_R",
@@ -87,6 +88,8 @@ class ParticipantSettings(Settings):
     task: str | None = None
     space: str | None = None
     tool_folders: Mapping[str, Path] = field(default_factory=dict)  # by the flag that gave each one
+    timeseries: str | None = None  # a pattern
+    repetition_time: float | None = None  # s
     bids_filter_file: Path | None = None
     denoising: Denoising = DENOISING_PRESETS["default"]
     atlas: str | None = None

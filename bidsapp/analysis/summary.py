@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from bidsapp import __version__
 from bidsapp.blocks import Kind
 from bidsapp.cohort.change import ChangeSummary
-from bidsapp.cohort.dataset import STAGES, Dataset
+from bidsapp.cohort.dataset import LISTED, STAGES, Dataset
 from bidsapp.cohort.evidence import VisitMatching
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.pooling import source_kinds
@@ -241,7 +241,7 @@ def summarise(name: str, dataset: Dataset, matrix: FeatureMatrix, contrasts: lis
         averages_runs=any(visit.has_several_runs_of(dataset.specs) for visit in levels.visits),
         criteria=list(dataset.plan.include),
         exclusion_list=dataset.plan.exclude and Path(dataset.plan.exclude).name,
-        n_listed_parts=len(dataset.listed_parts),
+        n_listed_parts=sum(part.stage == LISTED for part in dataset.listed_parts),
         derives_conversion=any(visit.conversion for visit in dataset.visits),
         takes_all_visits=dataset.plan.sessions == "all",
         left_out={stage: stages[stage] for stage in STAGES if stages[stage]},

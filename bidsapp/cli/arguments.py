@@ -69,7 +69,7 @@ def _picked(given: Given, *keywords: str) -> dict[str, Any]:
 def _participant_options(given: Given, used: list[Option]) -> dict[str, Any]:
     return {
         **_picked(given, "bids_filter_file", "task", "space", "atlas", "voxel_size"),
-        **_picked(given, "list_participants", "keep_features"),
+        **_picked(given, "timeseries", "repetition_time", "list_participants", "keep_features"),
         **{keyword: tuple(values) for keyword, values in _picked(given, "measures", "seed_regions").items()},
         "tool_folders": {option.flag: given[option.keyword] for option in used if option.is_tool_folder},
         "participants": tuple(label.removeprefix("sub-") for label in given.get("participant_label", [])),

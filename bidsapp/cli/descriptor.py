@@ -18,7 +18,7 @@ _TYPES: dict[Any, Input] = {
     Path: {"type": "File"},
 }
 _EXIT_STATUSES = {
-    SOME_FAILED: "Some participants failed, and the rest were finished.",
+    SOME_FAILED: "Some participants failed and the rest were finished, or every scan was excluded.",
     NOT_STARTED: "Nothing could start.",
     INTERRUPTED: "It was interrupted. The same command goes on from there.",
     TERMINATED: "It was terminated, as at a job's time limit. The same command goes on from there.",

@@ -53,7 +53,7 @@ def _participant_level(settings: ParticipantSettings, uses_receipt: bool) -> int
     from bidsapp.participant import are_as_left, describe_work, find_participants, gave_nothing, process_participants
     from bidsapp.sources.provenance import input_folders
 
-    names_scans = settings.tool_folders or settings.images
+    names_scans = settings.tool_folders or settings.images or settings.timeseries
     if names_scans and not settings.bids_dir.is_dir():
         raise InputError(f"{settings.bids_dir} is a file. With scans, give a folder that has it as participants.tsv.")
     if not names_scans and is_only_tables(settings.bids_dir, settings.output_dir):

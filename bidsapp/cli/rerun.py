@@ -24,7 +24,7 @@ def can_use_receipts(settings: LevelSettings) -> bool:
         return False  # a program that calls us may have registered measures or tools, of which no file tells
     if isinstance(settings, ParticipantSettings) and (settings.participants or settings.list_participants):
         return False  # one job of many must not look through the whole study
-    if isinstance(settings, ParticipantSettings) and settings.images:
+    if isinstance(settings, ParticipantSettings) and (settings.images or settings.timeseries):
         return False  # a pattern can come to match files anywhere
     return not settings.dry_run
 

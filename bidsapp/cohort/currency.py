@@ -9,6 +9,8 @@ from bidsapp.cohort.visits import Visit, is_chosen
 from bidsapp.derivatives.person_folder import PersonFolder
 from bidsapp.derivatives.records import Record, read_records
 from bidsapp.errors import InputError, listing
+from bidsapp.inputs.stated_motion import stated_motion
+from bidsapp.quality import judge_scan, with_stated_motion
 from bidsapp.sources.provenance import Losses, Provenance
 from bidsapp.sources.removal import KEEP_HINT, as_removed
 
@@ -39,6 +41,7 @@ class WrittenFeatures:
             person: [as_removed(record) if record.path in self._losses.deleted else record for record in own]
             for person, own in stored.items()
         }
+        self._add_stated_motion(bids_dir)
 
     def check(self, visits: Sequence[Visit], plan: CohortPlan, listed: Collection[str]) -> None:
         """Raise `InputError` if these visits' features are damaged or out of date, and log what is gone.
@@ -55,6 +58,17 @@ class WrittenFeatures:
         _require_whole(self._root, self._labels, [record for record in chosen if record.is_damaged], in_use)
         _require_up_to_date(in_use, self._provenance)
         _report_mended_inputs([record for record in chosen if record.status != "done"], self._provenance)
+
+    def _add_stated_motion(self, bids_dir: Path) -> None:
+        """Let the motion in participants.tsv fail a run here, as it does in the quality overview."""
+        series = (record for own in self.records_of.values() for record in own if "timeseries" in record.files)
+        if all("mean_fd" in record.quality for record in series):
+            return
+        for person, mean_fd in stated_motion(bids_dir, self.records_of).items():
+            records = with_stated_motion(self.records_of.get(person, []), mean_fd)
+            # Otherwise the clinical tables give the covariate, with the user's choice of columns.
+            if any(judge_scan(record).has("motion") for record in records):
+                self.records_of[person] = records
 
 
 def _report_losses(records: list[Record], losses: Losses) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bidsapp.cohort.dataset import LACKS_BLOCK, LISTED, MOTION, NO_FEATURES, Exclusion
+from bidsapp.cohort.dataset import FAILED_CHECK, LACKS_BLOCK, LISTED, MOTION, NO_FEATURES, Exclusion
 from bidsapp.cohort.visits import Visit
 from bidsapp.derivatives.records import Record
 from bidsapp.quality import judge_scan
@@ -33,4 +33,6 @@ def would_give(record: Record, blocks: Sequence[str]) -> bool:
 def _stage(visit: Visit) -> str:
     if visit.listed:
         return LISTED
+    if visit.failing:
+        return FAILED_CHECK
     return MOTION if any(judge_scan(record).has("motion") for record in visit.unusable) else NO_FEATURES

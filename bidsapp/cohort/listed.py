@@ -1,6 +1,7 @@
-"""`--exclude`: the people, sessions and scans that the user has decided to leave out."""
+"""`--exclude`: the people, sessions and scans that the user has decided to leave out, or to keep."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from bidsapp.clinical.identifiers import bare_id, split_visit
 from bidsapp.clinical.records import Clinical
 from bidsapp.cohort.choices import is_of_session
 from bidsapp.cohort.dataset import LISTED, Dataset, Exclusion
+from bidsapp.cohort.poor_scans import failing_scans, without_failing_scans
 from bidsapp.cohort.visits import Visit
 from bidsapp.derivatives.names import entities_of, for_output, without
 from bidsapp.derivatives.records import Record, read_records
@@ -16,18 +18,47 @@ from bidsapp.inputs.exclusion_list import Entry, read_exclusion_list
 
 
 def without_listed(dataset: Dataset, clinical: Clinical) -> Dataset:
-    """Without what the plan's list names. A row that matches nothing in the study is an `InputError`."""
+    """Leave out what the plan's list names, and the scans that fail a quality check unless the list keeps them."""
     if not dataset.plan.exclude:
-        return dataset
+        return without_failing_scans(dataset, kept=())
     path = Path(dataset.plan.exclude)
-    visits_of: dict[str, list[Visit]] = {}
-    for visit in dataset.visits:
-        visits_of.setdefault(visit.person, []).append(visit)
+    entries = read_exclusion_list(path)
+    kept = _kept_scans([entry for entry in entries if entry.is_kept], dataset, clinical)
+    listed = _without_entries([entry for entry in entries if not entry.is_kept], path, dataset, clinical)
+    if listed is dataset and not kept:
+        listed = dataset.noting(f"{path.name}, which --exclude names, leaves out nothing that this analysis would use.")
+    return without_failing_scans(listed, kept)
 
+
+def _kept_scans(entries: Sequence[Entry], dataset: Dataset, clinical: Clinical) -> set[Path]:
+    """Return the paths of the failing scans' records that these rows name."""
+    visits_of = _by_person([visit for visit in dataset.visits if failing_scans(visit)])
+    kept: set[Path] = set()
+    for entry in entries:
+        # Most rows keep what is in use anyway, so one that matches nothing is no fault.
+        with suppress(InputError):
+            visits, _ = _named_visits(entry, visits_of, clinical, dataset)
+            failing = {record.path for visit in visits for record in failing_scans(visit)}
+            if entry.scan or entry.run:
+                failing &= {record.path for record in _named_scans(entry, visits, dataset)}
+            kept |= failing
+    return kept
+
+
+def _by_person(visits: Sequence[Visit]) -> dict[str, list[Visit]]:
+    visits_of: dict[str, list[Visit]] = {}
+    for visit in visits:
+        visits_of.setdefault(visit.person, []).append(visit)
+    return visits_of
+
+
+def _without_entries(entries: Sequence[Entry], path: Path, dataset: Dataset, clinical: Clinical) -> Dataset:
+    """Leave out what these rows name. A row that matches nothing in the study is an `InputError`."""
+    visits_of = _by_person(dataset.visits)
     whole_visits: dict[Visit, str] = {}
     parts: list[Exclusion] = []
     scans: dict[Path, str] = {}
-    for entry in read_exclusion_list(path):
+    for entry in entries:
         reason = entry.reason or f"listed in {path.name}, without a reason"
         try:
             visits, is_whole_person = _named_visits(entry, visits_of, clinical, dataset)
@@ -43,7 +74,7 @@ def without_listed(dataset: Dataset, clinical: Clinical) -> Dataset:
         reasons = [f"{record.name}: {scans[record.path]}" for record in visit.records if record.path in scans]
         parts += [Exclusion(visit, LISTED, reason) for reason in reasons]
     if not whole_visits and not parts:
-        return dataset.noting(f"{path.name}, which --exclude names, leaves out nothing that this analysis would use.")
+        return dataset
     dataset = dataset.without(LISTED, whole_visits.get)
     visits = [_without_scans(visit, scans) for visit in dataset.visits]
     return replace(dataset, visits=tuple(visits), listed_parts=tuple(parts))

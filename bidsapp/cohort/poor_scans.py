@@ -1,13 +1,46 @@
-"""Scans that are analysed although they failed a quality check."""
+"""Scans that fail a quality check: they are left out, unless the user keeps them."""
 
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
-from bidsapp.cohort.dataset import Dataset
+from bidsapp.cohort.dataset import FAILED_CHECK, Dataset, Exclusion
+from bidsapp.cohort.gaps import would_give
 from bidsapp.cohort.visits import Visit
-from bidsapp.findings import PoorScans
+from bidsapp.derivatives.records import Record
+from bidsapp.errors import listing
+from bidsapp.extraction.imported import RAW_BAND, WAS_RAW
+from bidsapp.findings import AnyFinding, PoorScans, RawSeries
 from bidsapp.quality import Judgement, Verdict, judge_scan
 from bidsapp.sources import source_of
+
+
+def failing_scans(visit: Visit) -> list[Record]:
+    """Return those of a visit's scans in use that fail `judge_scan`."""
+    return [record for record in visit.records if judge_scan(record).verdict == Verdict.FAIL]
+
+
+def without_failing_scans(dataset: Dataset, kept: Collection[Path]) -> Dataset:
+    """Take the failing scans out of use, except those whose records have these paths.
+
+    Their visits stay. One leaves later, with the scan's fault as the reason, if an analysis needs what it then lacks.
+    """
+    visits = []
+    names = []
+    for visit in dataset.visits:
+        failing = [record for record in failing_scans(visit) if record.path not in kept]
+        if failing:
+            lost = [record.model_copy(update={"reason": judge_scan(record).reasons}) for record in failing]
+            records = tuple(record for record in visit.records if record not in failing)
+            visit = replace(visit, records=records, unusable=(*visit.unusable, *lost))
+            names += [record.name for record in failing]
+        visits.append(visit)
+    if not names:
+        return dataset
+    return replace(dataset, visits=tuple(visits)).noting(
+        f"Not used, for failing a quality check: {listing(names)}. To keep a scan, write no under exclude in its row "
+        "of quality.tsv, and give that table with --exclude."
+    )
 
 
 def judged_scans(visit: Visit, blocks: Collection[str]) -> dict[str, Judgement]:
@@ -17,11 +50,25 @@ def judged_scans(visit: Visit, blocks: Collection[str]) -> dict[str, Judgement]:
 
 
 def naming_poor_scans(dataset: Dataset) -> Dataset:
-    """With a finding, if any scan that gives one of its blocks fails `judge_scan`."""
+    """Add what an analysis must say of its blocks' scans: which were lost, kept though they fail, or raw."""
+    visits = dataset.levels.visits
+    # `Dataset.exclusions` shows these parts for the people who stay.
+    parts = [exclusion for exclusion in dataset.left_out if exclusion.stage == FAILED_CHECK]
+    for visit in visits:
+        lost = [record for record in visit.failing if would_give(record, list(dataset.specs))]
+        parts += [Exclusion(visit, FAILED_CHECK, loss) for loss in visit.with_losses_of(lost.__contains__).losses]
+
+    findings: list[AnyFinding] = []
     reasons = {
         name: judgement.faults[0].text
-        for visit in dataset.levels.visits
+        for visit in visits
         for name, judgement in judged_scans(visit, dataset.specs).items()
         if judgement.verdict == Verdict.FAIL
     }
-    return replace(dataset, findings=(*dataset.findings, PoorScans(reasons=reasons))) if reasons else dataset
+    if reasons:
+        findings.append(PoorScans(reasons=reasons))
+    runs = [run for visit in visits for run in visit.runs if "timeseries" in run.files]
+    raw = [run.name for run in runs if run.acquisition.get(WAS_RAW)]
+    if raw and any(spec.kind == "edges" for spec in dataset.specs.values()):
+        findings.append(RawSeries(scans=raw, n_runs=len(runs), band=RAW_BAND))
+    return replace(dataset, listed_parts=(*dataset.listed_parts, *parts), findings=(*dataset.findings, *findings))

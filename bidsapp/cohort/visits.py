@@ -48,7 +48,7 @@ class Visit:
     problems : tuple of str
         Why it has no scans, where no scan's record says so.
     unusable : tuple of Record
-        The scans that the participant level left out, or failed on.
+        The scans that the participant level left out or failed on, and those that are `failing`.
     listed : tuple of (Record, str)
         The scans that `--exclude` leaves out, each with its reason.
     row : int
@@ -118,8 +118,13 @@ class Visit:
 
     @property
     def rejected(self) -> list[Record]:
-        """The scans that the participant level read, and excluded."""
-        return [record for record in self.unusable if record.status == "excluded" and record.reason != REMOVED]
+        """The scans that were read, and left out for their quality."""
+        return [record for record in self.unusable if record.status != "failed" and record.reason != REMOVED]
+
+    @property
+    def failing(self) -> list[Record]:
+        """The scans that have features, but are left out because they fail a quality check."""
+        return [record for record in self.unusable if record.status == "done"]
 
     @property
     def runs(self) -> list[Record]:
@@ -129,7 +134,7 @@ class Visit:
     def losses(self) -> list[str]:
         """Why each of the scans that are not among its `records` is not."""
         listed = [f"{record.name}: {reason}" for record, reason in self.listed]
-        return [*listed, *(f"{record.name} {record.status}: {record.reason}" for record in self.unusable)]
+        return [*listed, *map(_loss, self.unusable)]
 
     def with_losses_of(self, is_chosen: Callable[[Record], bool]) -> "Visit":
         """With only some of its `unusable` and `listed` scans."""
@@ -197,6 +202,10 @@ def gather_visits(
             records = [record for record in records if record.entities.get("desc") in (None, preferred_denoise)]
         visits[person] = _by_session(root, person, records, people[person])
     return visits
+
+
+def _loss(record: Record) -> str:
+    return f"{record.name} {'fails a quality check' if record.status == 'done' else record.status}: {record.reason}"
 
 
 def _is_run(record: Record) -> bool:

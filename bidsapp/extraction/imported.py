@@ -1,4 +1,4 @@
-"""From a run that another tool has denoised to the same files as our own. Nothing is denoised again."""
+"""From another tool's run to the same files as our own. Only series that are plainly raw are cleaned."""
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,14 @@ from bidsapp.inputs.images import load_volume
 from bidsapp.inputs.imported import ImportedRun
 from bidsapp.inputs.template import grey_matter
 from bidsapp.measures.connectomes import usable_regions
+from bidsapp.measures.denoising import Denoiser
 from bidsapp.measures.resampling import resample
+from bidsapp.measures.series_checks import looks_raw
 from bidsapp.measures.spatial import linear_resampler
-from bidsapp.settings import ParticipantSettings
+from bidsapp.settings import DENOISING_PRESETS, ParticipantSettings
+
+WAS_RAW = "was_raw"  # its key in `Record.acquisition`
+RAW_BAND = DENOISING_PRESETS["default"].band
 
 
 def plan_imported(record: Record, run: ImportedRun) -> pd.DataFrame | None:
@@ -37,7 +42,23 @@ def plan_imported(record: Record, run: ImportedRun) -> pd.DataFrame | None:
     quality.check_length(of_whole_run, tr)
     if usable_regions(series.to_numpy()[retained]).sum() < 2:
         raise quality.Excluded("fewer than two regions have a signal")
-    return series
+    return _cleaned_if_raw(record, run, series, retained)
+
+
+def _cleaned_if_raw(record: Record, run: ImportedRun, series: pd.DataFrame, retained: np.ndarray) -> pd.DataFrame:
+    """Detrend and filter raw series, whose drift would otherwise pass for connectivity."""
+    tr = record.acquisition["repetition_time"]
+    values = series.to_numpy(dtype=float)
+    part = np.ix_(retained, usable_regions(values[retained]))
+    if not looks_raw(values[part], retained):
+        return series
+    if tr is None:
+        raise InputError(f"{run.series} looks raw, and filtering it needs its repetition time. Give --repetition-time.")
+    cleaned = np.full_like(values, np.nan)
+    cleaned[part] = Denoiser.design(np.empty((len(values), 0)), retained, tr, RAW_BAND).clean(values[part].T).T
+    record.acquisition[WAS_RAW] = True
+    record.warnings.append("The series look raw, so they were detrended and filtered. No confounds were removed.")
+    return pd.DataFrame(cleaned, columns=series.columns)
 
 
 def _without_empty_volumes(record: Record, series: pd.DataFrame) -> pd.DataFrame:

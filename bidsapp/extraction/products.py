@@ -65,7 +65,7 @@ def write_regions(output: ScanOutput, atlas: str, series: pd.DataFrame, **metada
         f"seg-{atlas}_stat-mean",
         "timeseries",
         pd.DataFrame(values, columns=series.columns),
-        Description="Denoised mean series. Censored volumes and regions without data are n/a.",
+        Description="Each region's mean series, as it is analysed. Censored volumes and regions without data are n/a.",
         Units="as the source",
         **metadata,
     )

@@ -5,7 +5,14 @@ from typing import Annotated
 from pydantic import Field
 
 from bidsapp.findings.base import SIGNIFICANCE, Finding
-from bidsapp.findings.features import ImputedValues, PoorScans, ScoresAmongFeatures, SkippedBlocks, UnlikeImages
+from bidsapp.findings.features import (
+    ImputedValues,
+    PoorScans,
+    RawSeries,
+    ScoresAmongFeatures,
+    SkippedBlocks,
+    UnlikeImages,
+)
 from bidsapp.findings.outcomes import FewAtHorizon, OutcomeFollows, ShortFollowUp
 from bidsapp.findings.people import (
     DuplicateData,
@@ -49,6 +56,7 @@ __all__ = [
     "OtherLabels",
     "OutcomeFollows",
     "PoorScans",
+    "RawSeries",
     "RelativesInTraining",
     "ScoresAmongFeatures",
     "SeenInTraining",
@@ -71,6 +79,7 @@ AnyFinding = Annotated[
     | LookAlikes
     | UnlikeImages
     | PoorScans
+    | RawSeries
     | SkippedBlocks
     | IncompletePeople
     | ImputedValues

@@ -115,4 +115,27 @@ class PoorScans(Finding):
 
     @property
     def advice(self) -> str:
-        return "Look at them in quality.html, and leave out the bad ones with --exclude."
+        return "The table of --exclude keeps them. See that the result holds without them."
+
+
+class RawSeries(Finding):
+    """`scans` are those among `n_runs` runs whose series looked raw, and were detrended and filtered to `band` Hz."""
+
+    kind: Literal["raw_series"] = "raw_series"
+    scans: list[str]
+    n_runs: int
+    band: tuple[float, float]
+
+    @property
+    def text(self) -> str:
+        return "Time series that looked raw were only detrended and filtered, so head motion is still in them"
+
+    @property
+    def evidence(self) -> str:
+        names = f": {listing(self.scans, most=3)}" if len(self.scans) < self.n_runs else ""
+        return f"{len(self.scans)} of {self.n_runs} runs{names}"
+
+    @property
+    def advice(self) -> str:
+        risk = "The difference from the other runs" if len(self.scans) < self.n_runs else "Motion"
+        return f"{risk} can pass for disease. Denoise everyone's series alike, or give fMRIPrep's output."

@@ -20,15 +20,7 @@ def choose_files(paths: list[Path], settings: ParticipantSettings) -> list[Path]
     """The files of the chosen sessions, task and MNI space, at one resolution for each run."""
     if settings.sessions:
         paths = [path for path in paths if entities_of(path).get("ses") in settings.sessions]
-    tasks = _values(paths, "task")
-    resting = {task for task in tasks if is_resting_state(task)}
-    if settings.task:
-        tasks = {settings.task}
-    elif resting:
-        tasks = resting
-    elif len(tasks) > 1:
-        raise InputError(f"{paths[0].parent} has the tasks {listing(sorted(tasks))}. Choose one with --task.")
-    paths = [path for path in paths if entities_of(path).get("task", "") in tasks]
+    paths = of_chosen_task(paths, settings.task)
     if not paths:
         return []
 
@@ -40,6 +32,19 @@ def choose_files(paths: list[Path], settings: ParticipantSettings) -> list[Path]
             suffix = path.name.split("_")[-1].split(".")[0]
             by_run.setdefault(stem(without(entities, "res", "cohort")) + suffix, path)
     return sorted(by_run.values(), key=lambda path: natural_order(path.name))
+
+
+def of_chosen_task(paths: list[Path], wanted: str | None) -> list[Path]:
+    """Return the files of the wanted task, or else of the resting state, or else of the only task."""
+    tasks = _values(paths, "task")
+    resting = {task for task in tasks if is_resting_state(task)}
+    if wanted:
+        tasks = {wanted}
+    elif resting:
+        tasks = resting
+    elif len(tasks) > 1:
+        raise InputError(f"{paths[0].parent} has the tasks {listing(sorted(tasks))}. Choose one with --task.")
+    return [path for path in paths if entities_of(path).get("task", "") in tasks]
 
 
 def in_one_space(paths: list[Path], wanted: str | None) -> list[Path]:

@@ -1,4 +1,4 @@
-"""The table that `--exclude` names: people, sessions or scans to leave out, with reasons."""
+"""The table that `--exclude` names: people, sessions or scans to leave out or to keep, with reasons."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,19 +34,22 @@ class Entry:
     run: str | None
     scan: str | None
     reason: str | None
+    is_kept: bool = False
 
 
 def read_exclusion_list(path: Path) -> list[Entry]:
-    """The rows that say to leave something out: those marked in a column `exclude`, or without that column all."""
+    """Read the rows that hold a decision in a column `exclude`. Without that column, every row leaves something out."""
     table = _read(path)
     columns = {role: table.find(*names) for role, names in _COLUMNS.items()}
     entries = []
-    for line in _chosen_lines(table):
+    for line, is_kept in _decisions(table).items():
         cells = {role: table.frame.at[line, column] if column else None for role, column in columns.items()}
         person = cells.pop("person")
+        if person is None and is_kept:
+            continue
         if person is None:
             raise table.error(line, str(columns["person"]), "the row names nobody. Fill in the ID, or delete the row.")
-        entries.append(Entry(f"{path}, line {line}", person, **cells))
+        entries.append(Entry(f"{path}, line {line}", person, **cells, is_kept=is_kept))
     return entries
 
 
@@ -63,14 +66,15 @@ def _read(path: Path) -> Table:
     return read_table(path, lambda row: not ids.isdisjoint(map(column_key, row)), expected)
 
 
-def _chosen_lines(table: Table) -> list[int]:
+def _decisions(table: Table) -> dict[int, bool]:
+    """Return, by line, whether a row that is marked keeps what it names."""
     mark_column = table.find(MARK, "excluded")
     reason_column = table.find(*_COLUMNS["reason"])
     remedy = f"Write yes in the column {MARK} of each row to leave out"
     if mark_column is None:
         if table.has(JUDGEMENT):
             raise InputError(f"{table.path} is a quality overview that has lost its column {MARK}. {remedy}.")
-        return list(table.frame.index)
+        return dict.fromkeys(table.frame.index, False)
 
     marks = table.frame[mark_column]
     for line, mark in marks.items():
@@ -80,4 +84,4 @@ def _chosen_lines(table: Table) -> list[int]:
             raise table.error(line, mark_column, f"'{mark}' is neither yes nor no. Write one of those, or nothing.")
     if len(marks) and marks.isna().all():
         raise InputError(f"No row of {table.path} is marked. {remedy}, or run without --exclude.")
-    return [line for line, mark in marks.dropna().items() if mark.casefold() in _YES]
+    return {line: mark.casefold() in _NO for line, mark in marks.dropna().items()}

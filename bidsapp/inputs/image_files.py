@@ -16,10 +16,9 @@ _KINDS = ("trc", "rec", "suvr", "pvc", "modulated", "space")
 _NATIVE_SPACES = ("t1w", "t2w", "anat", "orig", "native", "fsnative", "individual", "scanner", "acpc", "petref")
 # SPM's mwc1, CAT12's mwp1 and mwmwp1 and VBM8's m0wrp1, each perhaps smoothed, as in s8mwp1.
 _MODULATED_PREFIX = re.compile(r"(s\d*_?)?(m0?w)+r?[cp]1")
-_MODULATED_WORD = re.compile(
-    r"(?i)(?<![a-z])(?<!non[-_])(mod|modulated)(?![a-z]|-off)|(?<=[a-z])(?-i:(?<![Nn]on)Modulated)"
-)
-_GREY_MATTER_WORD = re.compile(r"(?i)(?<![a-z])(gm|gr[ae]y_?(matter)?)(?![a-z])")
+_NOT_MODULATED = re.compile(r"(?i)(un|non)[-_]?modulated|modulated-(off|no)|mod-")  # the last is an entity of BIDS
+_MODULATED_WORDS = {"mod", "modulated"}
+_GREY_MATTER_WORDS = {"gm", "grey", "gray", "greymatter", "graymatter", "vbm"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,8 @@ def is_native(space: str) -> bool:
 
 def names_modulated_grey_matter(name: str) -> bool:
     """Return whether the name of a file or a block says that it holds modulated grey matter."""
-    return bool(_MODULATED_PREFIX.match(name) or (_MODULATED_WORD.search(name) and _GREY_MATTER_WORD.search(name)))
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", _NOT_MODULATED.sub("_", name))}
+    return bool(_MODULATED_PREFIX.match(name) or (words & _MODULATED_WORDS and words & _GREY_MATTER_WORDS))
 
 
 def session_of(path: Path) -> str | None:

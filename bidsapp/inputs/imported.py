@@ -20,8 +20,7 @@ from bidsapp.inputs.images import MAX_VOLUMES
 from bidsapp.inputs.series_tables import read_series_table, read_volume_column
 from bidsapp.settings import DEFAULT_ATLAS, ParticipantSettings
 
-_SERIES = re.compile(r"sub-.*_(seg|atlas)-[^_]+(_den-[^_]+)?(_stat-mean)?(_desc-[^_]+)?_timeseries\.tsv")
-_MAP = re.compile(r"sub-.*?_(?:stat-(reho|alff)_boldmap|(reho|alff))\.nii(\.gz)?")
+_MAP = re.compile(r"sub-.*?_(?:stat-(reho|alff)_(?:.*_)?boldmap|(reho|alff))\.nii(\.gz)?")
 _CONTENT_ENTITIES = ("seg", "atlas", "stat", "desc", "den", "res")
 _SCRUBBED = "NumberOfVolumesDiscardedByMotionScrubbing"
 
@@ -34,6 +33,7 @@ class ImportedRun:
     folder: Path
     series: Path | None
     maps: dict[str, Path]
+    stated_repetition_time: float | None = None  # the user's, in seconds
 
     @property
     def atlas(self) -> str | None:
@@ -62,7 +62,9 @@ class ImportedRun:
         return list(filter(None, [self.series, *self.maps.values(), *self.sidecars, *companions]))
 
     def repetition_time(self) -> float | None:
-        """In seconds, or None where no sidecar gives it."""
+        """Return it in seconds, or None where neither the user nor a sidecar gives it."""
+        if self.stated_repetition_time:
+            return self.stated_repetition_time
         for sidecar, value in self._fields("RepetitionTime"):
             return checked_repetition_time(value, sidecar)
         for sidecar, value in self._fields("SamplingFrequency"):
@@ -118,7 +120,7 @@ class ImportedRun:
 
 def is_importable(path: Path) -> bool:
     """Whether a file is named as region series, or as a map that can be imported."""
-    return bool(_SERIES.fullmatch(path.name) or _map_name(path))
+    return _is_series(path) or bool(_map_name(path))
 
 
 def strategy_of(path: Path) -> str:
@@ -130,7 +132,7 @@ def strategy_of(path: Path) -> str:
 def find_imported(root: Path, participant: str, settings: ParticipantSettings) -> list[ImportedRun]:
     """One person's runs of the chosen sessions, task, space and atlas."""
     files = sorted(filter(is_importable, (root / f"sub-{participant}").glob("**/func/sub-*")))
-    series = [path for path in files if _SERIES.fullmatch(path.name)]
+    series = list(filter(_is_series, files))
     atlas = _choose_atlas(series, settings.atlas) if series else None
     files = [path for path in files if _map_name(path) or _atlas_of(path) == atlas]
 
@@ -144,7 +146,9 @@ def find_imported(root: Path, participant: str, settings: ParticipantSettings) -
             raise InputError(f"{listing(tables)} are versions of one run. Keep one of them in the folder.")
         maps = {_map_name(path): path for path in paths if _map_name(path)}
         entities = without(entities_of(paths[0]), *_CONTENT_ENTITIES)
-        runs.append(ImportedRun(entities, paths[0].parent, tables[0] if tables else None, maps))
+        runs.append(
+            ImportedRun(entities, paths[0].parent, tables[0] if tables else None, maps, settings.repetition_time)
+        )
 
     # Two hashes of one run would be written under one name.
     for run, other in combinations(runs, 2):
@@ -163,6 +167,12 @@ def _joins(run: ImportedRun, part: ImportedRun) -> bool:
 
 def _is_amount(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
+def _is_series(path: Path) -> bool:
+    entities = entities_of(path)
+    is_regional_mean = bool(entities.keys() & {"seg", "atlas"}) and entities.get("stat", "mean") == "mean"
+    return is_regional_mean and path.name.startswith("sub-") and path.name.endswith("_timeseries.tsv")
 
 
 def _map_name(path: Path) -> str:

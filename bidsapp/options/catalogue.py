@@ -11,6 +11,7 @@ from bidsapp.options.values import (
     block_patterns,
     existing_file,
     existing_folder,
+    file_pattern,
     image_pattern,
     image_scale,
     number_between,
@@ -28,6 +29,7 @@ _SEE_BLOCKS = "[Blocks](features.md#blocks)"
 _SEE_TABLES = "[Clinical tables](clinical-tables.md)"
 _SEE_VISITS = "[Which visit describes a scan](clinical-tables.md#which-visit-describes-a-scan)"
 _SEE_FMRIPREP = "[fMRIPrep](inputs.md#fmriprep)"
+_SEE_SERIES = "[Series in plain files](inputs.md#series-in-plain-files)"
 _SEE_ATLASES = "[Atlases and seeds](inputs.md#atlases-and-seeds)"
 _SEE_COVARIATES = "[Sites and covariates](validation.md#sites-and-covariates)"
 _SEE_COLUMNS = "[Your own columns](clinical-tables.md#your-own-columns-as-covariates)"
@@ -204,7 +206,8 @@ OPTIONS = (
         Topic.PEOPLE,
         "group",
         "A table of people, sessions or scans to leave out, with the columns `participant_id` and `reason`. The "
-        "output folder's `quality.tsv` serves, once you have written `yes` in its column `exclude`.",
+        "output folder's `quality.tsv` serves, once you have written `yes` in its column `exclude`. A `no` there "
+        "keeps a scan that fails a quality check.",
         metavar="FILE",
         parse=existing_file,
         recipe_key="cohort.exclude",
@@ -351,10 +354,29 @@ OPTIONS = (
         see="[Denoised series](inputs.md#series-that-another-tool-has-denoised)",
     ),
     Option(
+        "--timeseries",
+        Topic.SCANS,
+        "participant",
+        'Regional time series in plain files, as in `"signals/ROISignals_{participant}.txt"`. The pattern is that of '
+        "`--images`. The files may be text, `.mat` or `.npy`, with a row for each volume.",
+        metavar="PATTERN",
+        parse=file_pattern,
+        see=_SEE_SERIES,
+    ),
+    Option(
+        "--repetition-time",
+        Topic.SCANS,
+        "participant",
+        "The time from one volume to the next in regional time series. By default their sidecars give it.",
+        metavar="SECONDS",
+        parse=number_between(0.05, 20),
+        see=_SEE_SERIES,
+    ),
+    Option(
         "--images",
         Topic.SCANS,
         "participant",
-        'Further 3D images in an MNI space, which become the block `NAME`, as in `"fdg=pet/w{participant}.nii"`. '
+        'Further 3D images in or near MNI space, which become the block `NAME`, as in `"fdg=pet/w{participant}.nii"`. '
         "The pattern holds `{participant}`, and may hold `{session}` and `*`.",
         metavar="NAME=PATTERN",
         parse=image_pattern,

@@ -112,6 +112,13 @@ def image_pattern(text: str) -> str:
     return text
 
 
+def file_pattern(text: str) -> str:
+    """Check a pattern for each person's files, as `--timeseries` takes it."""
+    if "{participant}" not in text:
+        raise ArgumentTypeError(f"'{text}' lacks {{participant}}, which stands for each person's ID")
+    return text
+
+
 def image_scale(text: str) -> str:
     """NAME=SCALE, with a mask file's path made absolute."""
     name, _, scale = text.partition("=")

@@ -7,6 +7,7 @@ from typing import Literal
 
 from bidsapp.derivatives.records import Record
 from bidsapp.extraction.quality import MAX_CENSORED_SHARE
+from bidsapp.sources import source_of
 from bidsapp.wording import in_words
 
 Topic = Literal["unusable", "motion", "flip", "shift", "overlap", "coverage", "surface", "values", "likeness"]
@@ -24,7 +25,7 @@ _MOSTLY = 0.8
 
 
 class Verdict(IntEnum):
-    """From best to worst. A scan that fails is worse than one that is left out, as it is still in use."""
+    """From best to worst. A scan that fails is worse than one that is left out, as it awaits a decision."""
 
     PASS = 0
     CHECK = 1
@@ -93,7 +94,7 @@ def judge_scan(record: Record) -> Judgement:
     Returns
     -------
     Judgement
-        Its `verdict` is `Verdict.FAIL` for a scan that is in use but should not be trusted.
+        Its `verdict` is `Verdict.FAIL` for a scan that has features, which analyses leave out unless it is kept.
     """
     quality = {name: value for name, value in record.quality.items() if value is not None}
     if record.status == "done":
@@ -102,6 +103,16 @@ def judge_scan(record: Record) -> Judgement:
     has_moved = record.inputs != "removed" and _censored_share(quality) > MAX_CENSORED_SHARE
     reason = Fault("motion" if has_moved else "unusable", Verdict.LEFT_OUT, str(record.reason).removesuffix("."))
     return Judgement((reason, *_position(quality)))
+
+
+def with_stated_motion(records: list[Record], mean_fd: float | None) -> list[Record]:
+    """Give one person's records the head motion that a table states, in mm, if their only run has none of its own."""
+    runs = [record for record in records if record.is_scan and source_of(record.kind).has_runs]
+    # One number for a person says nothing of which of several runs moved.
+    if mean_fd is None or len(runs) != 1:
+        return records
+    moved = runs[0].model_copy(update={"quality": {"mean_fd": mean_fd} | runs[0].quality})
+    return [moved if record is runs[0] else record for record in records]
 
 
 def where_cut_off(quality: Mapping[str, float | None]) -> str:

@@ -36,8 +36,8 @@ def denoising_departure(summary: Summary, recipe: Recipe | None) -> list[str]:
     tool = summary.settings.get("denoised_by")
     if not paper or not (preset or tool) or preset == paper:
         return []
-    used = f"with the preset {preset}" if preset else f"by {tool}"
-    return [f"The fMRI data were denoised {used}, not as in the paper (--denoise {paper})."]
+    used = f"denoised with the preset {preset}" if preset else f"processed by {tool}"
+    return [f"The fMRI data were {used}, not as in the paper (--denoise {paper})."]
 
 
 def _step_names(steps: list[StepDescription]) -> Iterator[str]:

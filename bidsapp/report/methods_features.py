@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bidsapp.analysis.summary import BlockSummary, Summary
 from bidsapp.block_specs import BLOCKS, image_specs
-from bidsapp.findings import AbsentFeatures, SkippedBlocks
+from bidsapp.findings import AbsentFeatures, RawSeries, SkippedBlocks
 from bidsapp.measures.change import OFFSET_SHARE
 from bidsapp.measures.connectomes import LEAST_SHARE_OF_LONGEST
 from bidsapp.sources import SOURCES
@@ -55,6 +55,12 @@ def _from_scans(summary: Summary, blocks: list[BlockSummary]) -> Iterator[str]:
 
 
 def _runs(summary: Summary, blocks: list[BlockSummary]) -> Iterator[str]:
+    for finding in summary.findings:
+        if isinstance(finding, RawSeries):
+            yield (
+                f"The series of {len(finding.scans)} of the {finding.n_runs} runs looked raw, and were detrended and "
+                f"band-passed at {finding.band[0]:g} to {finding.band[1]:g} Hz, without regression of confounds."
+            )
     if summary.cuts_runs and any(block.kind == "edges" for block in blocks):
         if summary.card:
             yield "For connectomes, runs were shortened as in the model's training."

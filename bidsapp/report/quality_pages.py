@@ -23,7 +23,7 @@ _START = "<!-- judgement -->"
 _END = "<!-- /judgement -->"
 _MOST_MARKS = 40  # in one plot
 _HEADLINES = {
-    Verdict.FAIL: "Fails a quality check, and is still in use",
+    Verdict.FAIL: "Fails a quality check",
     Verdict.LEFT_OUT: "A scan was left out",
     Verdict.CHECK: "Needs a look",
     Verdict.PASS: "Passes the quality checks",
@@ -31,9 +31,9 @@ _HEADLINES = {
 
 COLUMNS = {
     "Description": "The quality of every scan, the worst first. Once edited, it can be given to --exclude.",
-    MARK: {"Description": "Yours to fill in: yes leaves the scan out. With an empty scan, it leaves out the person."},
+    MARK: {"Description": "Yours to fill in: yes leaves the scan out, or with an empty scan the person; no keeps it."},
     REASON: {"Description": "Yours to fill in: why."},
-    JUDGEMENT: {"Description": "fail and check are in use, until you leave them out; left out is not."},
+    JUDGEMENT: {"Description": "Analyses leave out fail unless you keep it, and use check; left out cannot be used."},
     "findings": {"Description": "The reasons for the judgement."},
     SCAN: {"Description": "The scan's name in the output folder."},
     **{name: {"Description": measure.description} for name, measure in IN_OVERVIEW.items()},

@@ -8,6 +8,7 @@ from bidsapp.sources.grey_matter import Cat12, ClinicaGreyMatter, ModulatedMaps,
 from bidsapp.sources.imported import ImportedSeries
 from bidsapp.sources.named_images import NamedImages
 from bidsapp.sources.pet import ClinicaPet, PetPrep
+from bidsapp.sources.plain_series import PlainSeries
 
 __all__ = ["SOURCES", "Scan", "Source", "source_of"]
 
@@ -15,7 +16,7 @@ __all__ = ["SOURCES", "Scan", "Source", "source_of"]
 SOURCES: dict[str, Source] = {
     source.kind: source
     for source in (
-        *(FMRIPrep(), ImportedSeries(), FreeSurfer()),
+        *(FMRIPrep(), ImportedSeries(), PlainSeries(), FreeSurfer()),
         *(TissueProbability(), Cat12(), ClinicaGreyMatter(), ModulatedMaps()),
         *(ClinicaPet(), PetPrep(), NamedImages()),
     )

@@ -87,7 +87,7 @@ class Source(ABC):
     acquisition : str or None, default=None
         Sources that name the same acquisition hold the same scans, so only one of them is read.
     folder_option : str or None, default=None
-        The flag in `options.OPTIONS` that points to its folder, if it has one.
+        The flag in `options.OPTIONS` that points to its folder or its files, if it has one.
     options : tuple of str, default=()
         The flags that say how its scans are processed. A run warns of one that no chosen scan's source has.
     has_bids_labels : bool, default=True
@@ -168,6 +168,14 @@ class Source(ABC):
         """
         is_named = self.dataset_name.lower() in (folder.name.lower(), generator_of(folder))
         return is_named and any(folder.glob("sub-*/"))
+
+    def why_not_held(self) -> str:
+        """Say what to do about a folder that `folder_option` names, and that it does not hold."""
+        return f"Check {self.folder_option}."
+
+    def is_pointed_to(self, settings: ParticipantSettings) -> bool:
+        """Return whether the user gave its `folder_option`, so that it is read in place of its rivals."""
+        return self.folder_option in settings.tool_folders
 
     def folders_among(self, candidates: list[Path], settings: ParticipantSettings) -> list[Path]:
         """The folders that could be read, where no option names one. More than one is an error.

@@ -99,6 +99,7 @@ def _changed_options(settings: ParticipantSettings) -> list[str]:
     is_changed = {
         "--bids-filter-file": settings.bids_filter_file is not None,
         "--atlas": settings.atlas is not None,
+        "--repetition-time": settings.repetition_time is not None,
         "--seed-regions": settings.seed_regions != DEFAULT_SEEDS,
         "--voxel-size": settings.voxel_size != ParticipantSettings.voxel_size,
         "--denoise": preset != ParticipantSettings.denoising,

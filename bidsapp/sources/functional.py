@@ -11,7 +11,7 @@ from bidsapp.derivatives.names import for_output, stem
 from bidsapp.derivatives.records import Record, read_records
 from bidsapp.extraction.products import connectome_specs, map_specs
 from bidsapp.inputs.choosing import is_resting_state
-from bidsapp.settings import DEFAULT_ATLAS, ParticipantSettings
+from bidsapp.settings import DEFAULT_ATLAS, UNNAMED_ATLAS, ParticipantSettings
 from bidsapp.sources.base import Scan, Source
 from bidsapp.wording import in_words
 
@@ -153,4 +153,5 @@ def _map_sentences(settings: dict[str, Any], maps: list[BlockSpec]) -> list[str]
 def _connectome_sentence(settings: dict[str, Any], connectomes: list[BlockSpec]) -> str:
     citation = " (Tzourio-Mazoyer 2002)" if settings["atlas"] == DEFAULT_ATLAS else ""
     phrases = in_words(spec.phrase for spec in connectomes)
-    return f"Series of the regions of the atlas {settings['atlas']}{citation} gave {phrases}."
+    atlas = "an unnamed atlas" if settings["atlas"] == UNNAMED_ATLAS else f"the atlas {settings['atlas']}{citation}"
+    return f"Series of the regions of {atlas} gave {phrases}."

@@ -1,7 +1,7 @@
 """Region series and maps that another tool has denoised, under XCP-D's names."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from bidsapp.blocks import BlockSpec
 from bidsapp.derivatives.dataset import GENERATOR, generator_of
@@ -14,16 +14,28 @@ from bidsapp.settings import ParticipantSettings
 from bidsapp.sources.base import Scan
 from bidsapp.sources.functional import FunctionalSource, named_for_output, some_functional_files
 
+UNKNOWN_TOOL = "another tool"
+_STATED_TIME = "stated_repetition_time"
+# The tools that write only denoised series, and the word in a file's desc.
+_SIGNS_OF_DENOISING = ("xcp", "giga", "denois")
+
 
 class ImportedSeries(FunctionalSource):
-    """Runs that are taken as they are, without further denoising. Each scan's `inputs` is an `ImportedRun`."""
+    """Runs that are taken as they are, unless they are plainly raw. Each scan's `inputs` is an `ImportedRun`."""
 
     kind = "imported"
     title = "Imported series"
     dataset_name = "timeseries"
     contents = "region time series"
     folder_option = "--timeseries-dir"
-    options = ("--atlas", "--voxel-size", "--fwhm")
+    options: ClassVar[tuple[str, ...]] = ("--atlas", "--voxel-size", "--fwhm", "--repetition-time")
+
+    def why_not_held(self) -> str:
+        return (
+            "It reads only XCP-D's and giga_connectome's names, such as "
+            "sub-01/func/sub-01_task-rest_seg-AAL_stat-mean_timeseries.tsv. Give other files with --timeseries, as in "
+            '--timeseries "signals/ROISignals_{participant}.txt" --repetition-time 2.'
+        )
 
     def holds(self, folder: Path) -> bool:
         # Our own output follows the same naming scheme.
@@ -33,11 +45,12 @@ class ImportedSeries(FunctionalSource):
         scans = []
         for run in find_imported(folder, label, settings):
             run_settings = {
-                "denoised_by": generator_of(folder) or "another tool",
+                "denoised_by": generator_of(folder) or UNKNOWN_TOOL,
                 "space": run.entities.get("space"),
                 "atlas": run.atlas,
                 "voxel_size": settings.voxel_size,
                 "fwhm": settings.denoising.fwhm,
+                **stated_settings(settings),
             }
             scans.append(Scan(run.entities | {"desc": "imported"}, run.sources, run_settings, run))
         return named_for_output(scans, label, settings)
@@ -50,6 +63,7 @@ class ImportedSeries(FunctionalSource):
 
     def decisive_settings(self, record: Record, specs: list[BlockSpec]) -> dict[str, Any]:
         settings = super().decisive_settings(record, specs)
+        settings.pop(_STATED_TIME, None)  # sites may differ in it, and it is checked as a confounder
         settings["strategy"] = strategy_of(Path(next(iter(record.sources))))
         if {spec.kind for spec in specs} == {"edges"}:
             # Only imported maps are resampled and smoothed.
@@ -57,7 +71,10 @@ class ImportedSeries(FunctionalSource):
         return settings
 
     def denoising_sentences(self, settings: dict[str, Any], specs: list[BlockSpec]) -> list[str]:
-        sentences = [f"The fMRI data had been denoised by {settings['denoised_by']}, and were not denoised again."]
+        tool = settings["denoised_by"]
+        sentences = [f"The fMRI data came from {tool}, whose files do not say how they had been cleaned."]
+        if any(word in f"{tool} {settings.get('strategy')}".lower() for word in _SIGNS_OF_DENOISING):
+            sentences = [f"The fMRI data had been denoised by {tool}."]
         if any(spec.kind == "voxels" for spec in specs):
             sentences.append("That tool had also computed the maps, which were resampled linearly.")
         if any(spec.kind == "edges" for spec in specs):
@@ -66,3 +83,8 @@ class ImportedSeries(FunctionalSource):
                 f"where its repetition time was known, {MIN_MINUTES} minutes of data."
             )
         return sentences
+
+
+def stated_settings(settings: ParticipantSettings) -> dict[str, Any]:
+    """Return the scan's setting for `--repetition-time`, so that another value has it processed again."""
+    return {_STATED_TIME: settings.repetition_time} if settings.repetition_time else {}

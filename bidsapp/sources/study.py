@@ -11,6 +11,7 @@ from bidsapp.errors import InputError, choices_hint, listing
 from bidsapp.settings import ParticipantSettings
 from bidsapp.sources import SOURCES, Source, source_of
 from bidsapp.sources.images import ImageSource
+from bidsapp.sources.plain_series import PlainSeries
 from bidsapp.wording import in_words
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,7 @@ def locate_study(settings: ParticipantSettings) -> Study:
         If there is nothing to read, or the choice is ambiguous.
     """
     candidates = _candidate_folders(settings)
-    pointed_to = [source for source in SOURCES.values() if source.folder_option in settings.tool_folders]
+    pointed_to = [source for source in SOURCES.values() if source.is_pointed_to(settings)]
     for source in pointed_to:
         rivals = _rivals(source, pointed_to)
         if rivals:
@@ -106,13 +107,14 @@ def locate_study(settings: ParticipantSettings) -> Study:
                     *(folder, source.acquisition),
                 )
     if not folder_of:
-        others = (source for source in SOURCES.values() if not isinstance(source, ImageSource))
+        others = (source for source in SOURCES.values() if not isinstance(source, ImageSource | PlainSeries))
         sources = sorted(others, key=lambda source: source.dataset_name)
         contents = in_words((source.contents for source in sources), "or")
         options = in_words((source.folder_option for source in sources if source.folder_option), "or")
         raise InputError(
             f"Found no {contents} in {settings.bids_dir} or its derivatives folder. Point to them with {options}. "
-            "Grey-matter maps, PET and other images can be named with --images."
+            "Grey-matter maps, PET and other images can be named with --images, and series in plain files with "
+            "--timeseries."
         )
     return Study(folder_of)
 
@@ -172,7 +174,7 @@ def _locate(source: Source, candidates: list[Path], settings: ParticipantSetting
     if option and option in settings.tool_folders:
         given = settings.tool_folders[option]
         if not source.holds(given):
-            raise InputError(f"{given} holds no {source.contents}. Check {option}.")
+            raise InputError(f"{given} holds no {source.contents}. {source.why_not_held()}")
         return given
     found = source.folders_among(candidates, settings)
     if len(found) > 1:

@@ -223,7 +223,7 @@ def test_giga_connectomes_sidecar_gives_the_length_and_the_motion(tmp_path):
 
 def test_volumes_of_zeros_are_censored_or_exclude_the_run(tmp_path):
     name = "task-rest_seg-A_timeseries.tsv"
-    ((record, series),) = imported(tmp_path, {name: (SERIES + 1000).mul(SERIES.index >= 4, axis=0)})
+    ((record, series),) = imported(tmp_path, {name: (SERIES + 5).mul(SERIES.index >= 4, axis=0)})
     assert (series.isna().all(axis=1).sum(), record.quality["retained_volumes"]) == (4, 76)
     with pytest.raises(Excluded, match="40 of its 80 volumes are empty"):
         imported(tmp_path, {name: SERIES.mul(SERIES.index < 40, axis=0)})

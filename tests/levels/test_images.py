@@ -204,6 +204,7 @@ def test_impossible_images_are_left_out_with_the_reason_and_fail_nobody(brain, t
         transform = path("merged").parents[1] / f"ses-{session}/anat/sub-merged_from-orig_to-T1w_mode-image_xfm.txt"
         transform.parent.mkdir(parents=True)
         transform.touch()
+    save(path("sound"), brain)
     assert alzlearn(tmp_path / "study", tmp_path / "out", "participant", *GRID) == 0
     reasons = {
         "empty": "is empty",

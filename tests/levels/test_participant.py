@@ -142,7 +142,7 @@ def test_the_papers_shortest_acquisition_passes_every_preset(tmp_path, preset):
     ],
 )
 def test_a_poor_run_is_excluded_with_its_numbers(image, options, reason):
-    record, files = process(image, "out", *options)
+    record, files = process(image, "out", *options, status=1)  # nothing else gave features
     assert record.status == "excluded"
     assert re.match(reason, record.reason)
     assert list(files) == ["motion"]

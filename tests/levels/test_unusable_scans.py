@@ -207,7 +207,7 @@ def test_a_run_with_empty_volumes_and_a_doubtful_header_says_so(tmp_path, capsys
     path = one_run(tmp_path / "fmriprep", n_volumes=100)
     image = nib.load(path)
     nib.Nifti1Image(image.get_fdata(dtype="f4") * (np.arange(100) < 50), image.affine).to_filename(path)
-    assert process(tmp_path, "--measures", "alff") == 0
+    assert process(tmp_path, "--measures", "alff") == 1
     (record,) = read_records(tmp_path / "out", "001")
     assert (record.blocks, record.reason[:31]) == ([], "50 of its 100 volumes are empty")
     for text in (capsys.readouterr().err, (tmp_path / "out/sub-001.html").read_text()):
