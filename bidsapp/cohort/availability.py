@@ -8,7 +8,7 @@ from bidsapp.blocks import BlockSpec
 from bidsapp.cohort.change import with_blocks_that_can_change, with_each_value_once, without_fixed_columns
 from bidsapp.cohort.clinical_blocks import table_block_name
 from bidsapp.cohort.dataset import Dataset
-from bidsapp.cohort.gaps import for_lacking, for_no_scan
+from bidsapp.cohort.gaps import for_lacking, for_no_scan, would_give
 from bidsapp.cohort.parts import Choice, spec_of_part, united
 from bidsapp.cohort.pooling import shared_settings
 from bidsapp.cohort.screening import with_matching_regions, without_impossible_values
@@ -150,6 +150,12 @@ def _with_scans(dataset: Dataset, names: list[str], *, is_asked: bool, keeps_inc
         return dataset
     present = {name for visit in dataset.visits for name in visit.blocks}
     if is_asked and present and present.isdisjoint(from_scans):
+        failing = [record for visit in dataset.visits for record in visit.failing if would_give(record, from_scans)]
+        if failing:
+            raise InputError(
+                f"Every scan that gives {listing(from_scans)} fails a quality check, as {failing[0].name} does: "
+                f"{failing[0].reason}. Look at quality.html. To keep scans, mark them no in the table of --exclude."
+            )
         raise InputError(
             f"Nobody has any of the blocks {listing(from_scans)}; there are {listing(sorted(present), most=20)}. "
             "Choose another recipe, or other --features."

@@ -52,10 +52,11 @@ def judged_scans(visit: Visit, blocks: Collection[str]) -> dict[str, Judgement]:
 def naming_poor_scans(dataset: Dataset) -> Dataset:
     """Add what an analysis must say of its blocks' scans: which were lost, kept though they fail, or raw."""
     visits = dataset.levels.visits
+    blocks = [*dataset.specs, *(spec.name for spec in dataset.skipped_blocks)]
     # `Dataset.exclusions` shows these parts for the people who stay.
     parts = [exclusion for exclusion in dataset.left_out if exclusion.stage == FAILED_CHECK]
     for visit in visits:
-        lost = [record for record in visit.failing if would_give(record, list(dataset.specs))]
+        lost = [record for record in visit.failing if would_give(record, blocks)]
         parts += [Exclusion(visit, FAILED_CHECK, loss) for loss in visit.with_losses_of(lost.__contains__).losses]
 
     findings: list[AnyFinding] = []

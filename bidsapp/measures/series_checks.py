@@ -8,7 +8,8 @@ _RAW_LEVEL = 10  # of a region's mean over its SD; raw BOLD has about a hundred,
 _RAW_TREND = 0.25  # of a region's variance
 _STOP_BAND = 0.42  # cycles per volume; the usual low-pass filters leave nothing up there
 _FILTERED_POWER = 0.001  # in the stop band, as a share of the mean power
-_CENTRED = 1e-3  # of the SD
+_CENTRED = 0.1  # the regions' means, as a share of the volumes' means
+_LEAST_GLOBAL = 0.05  # the size of the global signal, in SDs, below which it may have been removed
 
 
 def is_counter(table: np.ndarray) -> np.ndarray:
@@ -33,7 +34,7 @@ def is_counter(table: np.ndarray) -> np.ndarray:
 def is_transposed(table: np.ndarray) -> bool:
     """Tell whether the rows of a table are plainly regions, and not volumes.
 
-    A cleaned region has a mean of exactly 0, and a raw one has a level of its own. Other series give no sign.
+    A cleaned region has a mean near 0, and a raw one has a level of its own. Other series give no sign.
 
     Parameters
     ----------
@@ -49,10 +50,10 @@ def is_transposed(table: np.ndarray) -> bool:
         return False
     means = rows.mean(axis=1)
     spread = np.median(rows.std(axis=1))
-    if np.abs(means).max() < _CENTRED * spread:
-        # Volumes are centred too once the global signal is removed, but then the columns keep any level of their own.
-        levels = np.median(np.abs(rows.mean(axis=0)))
-        return bool(10 * _CENTRED * spread < levels < np.median(rows.std(axis=0)))
+    levels = np.median(np.abs(rows.mean(axis=0)))
+    if np.median(np.abs(means)) < _CENTRED * levels:
+        # Volumes are centred too once the global signal is removed. The columns' means are then tiny, or raw levels.
+        return bool(_LEAST_GLOBAL * spread < levels < np.median(rows.std(axis=0)))
     # A drift moves the mean of the volumes too, but not from each to the next.
     return bool(means.min() > _RAW_LEVEL * spread and np.median(np.abs(np.diff(means))) > 3 * spread)
 

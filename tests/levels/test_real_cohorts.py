@@ -97,8 +97,8 @@ def test_the_structural_recipes_in_oasis(oasis):
 
 def test_autism_in_abide(abide):
     folder, _ = abide.analyse("auto", "--contrast", "ASD:control", *QUICK)
-    assert metric(folder).n == 398
-    assert metric(folder).value >= 0.71
+    assert metric(folder).n == 386  # twelve moved too much
+    assert metric(folder).value >= 0.69
     assert metric(folder).value == pytest.approx(metric(folder, model="tangent").value, abs=0.02)
 
 
