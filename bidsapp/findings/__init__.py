@@ -6,6 +6,7 @@ from pydantic import Field
 
 from bidsapp.findings.base import SIGNIFICANCE, Finding
 from bidsapp.findings.features import (
+    ClassGivenAway,
     ImputedValues,
     PoorScans,
     RawSeries,
@@ -42,6 +43,7 @@ __all__ = [
     "AgesOutsideTraining",
     "AnswersWithheld",
     "AnyFinding",
+    "ClassGivenAway",
     "DuplicateData",
     "FarFromTraining",
     "FewAtHorizon",
@@ -84,6 +86,7 @@ AnyFinding = Annotated[
     | IncompletePeople
     | ImputedValues
     | ScoresAmongFeatures
+    | ClassGivenAway
     | AgesOutsideTraining
     | AnswersWithheld
     | NeedsRetraining

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsapp.clinical.files import read_table, read_text
 from bidsapp.clinical.freesurfer_names import (
     HEAD_SIZE,
     aseg_structure,
@@ -13,7 +14,6 @@ from bidsapp.clinical.freesurfer_names import (
     is_surface_holes,
     is_total,
 )
-from bidsapp.clinical.tables import read_table, read_text
 from bidsapp.errors import InputError
 from bidsapp.input_files import is_listed
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import io
 
 from bidsapp.blocks import LARGEST_VALUE
-from bidsapp.clinical.tables import MAX_BYTES, read_text
+from bidsapp.clinical.files import MAX_BYTES, read_text
 from bidsapp.derivatives.names import sidecar_of
 from bidsapp.errors import InputError, listing
 from bidsapp.input_files import is_listed, require_file
