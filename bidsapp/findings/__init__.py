@@ -9,6 +9,7 @@ from bidsapp.findings.features import (
     ClassGivenAway,
     ImputedValues,
     PoorScans,
+    RawSeries,
     ScoresAmongFeatures,
     SkippedBlocks,
     UnlikeImages,
@@ -57,6 +58,7 @@ __all__ = [
     "OtherLabels",
     "OutcomeFollows",
     "PoorScans",
+    "RawSeries",
     "RelativesInTraining",
     "ScoresAmongFeatures",
     "SeenInTraining",
@@ -79,6 +81,7 @@ AnyFinding = Annotated[
     | LookAlikes
     | UnlikeImages
     | PoorScans
+    | RawSeries
     | SkippedBlocks
     | IncompletePeople
     | ImputedValues
