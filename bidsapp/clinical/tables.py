@@ -106,11 +106,6 @@ class Table:
         """Return the column as text, indexed by line, with None where it is missing."""
         return pd.Series(list(map(self.texts(column).get, self.lines)), self.lines, dtype=object)
 
-    @cached_property
-    def frame(self) -> pd.DataFrame:
-        """Every column's `text`. This is slow for a wide table."""
-        return pd.DataFrame({column: self.text(column) for column in self.columns}, self.lines, dtype=object)
-
     def is_plain(self, column: str) -> bool:
         """Tell whether each of the column's cells is an ordinary number, or is empty."""
         return self._parsed[1][self.position[column]]

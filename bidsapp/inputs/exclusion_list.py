@@ -44,7 +44,7 @@ def read_exclusion_list(path: Path) -> list[Entry]:
     columns = {role: table.find(*names) for role, names in _COLUMNS.items()}
     entries = []
     for line, is_kept in _decisions(table).items():
-        cells = {role: table.frame.at[line, column] if column else None for role, column in columns.items()}
+        cells = {role: table.texts(column).get(line) if column else None for role, column in columns.items()}
         person = cells.pop("person")
         if person is None and is_kept:
             continue
@@ -58,7 +58,7 @@ def holds_decisions(path: Path) -> bool:
     """Whether anything is written in a table's columns `exclude` and `reason`."""
     table = _read(path)
     columns = [column for column in (table.find(MARK), table.find(REASON)) if column]
-    return bool(table.frame[columns].notna().any(axis=None))
+    return any(map(table.texts, columns))
 
 
 def _read(path: Path) -> Table:
@@ -75,11 +75,11 @@ def _decisions(table: Table) -> dict[int, bool]:
     if mark_column is None:
         if table.has(JUDGEMENT):
             raise InputError(f"{table.path} is a quality overview that has lost its column {MARK}. {remedy}.")
-        return dict.fromkeys(table.frame.index, False)
+        return dict.fromkeys(table.lines, False)
 
-    marks = table.frame[mark_column]
+    marks = table.text(mark_column)
     for line, mark in marks.items():
-        if mark is None and reason_column and table.frame.at[line, reason_column]:
+        if mark is None and reason_column and line in table.texts(reason_column):
             raise table.error(line, mark_column, "the row has a reason, but no decision. Write yes or no.")
         if mark is not None and mark.casefold() not in (*_YES, *_NO):
             raise table.error(line, mark_column, f"'{mark}' is neither yes nor no. Write one of those, or nothing.")
