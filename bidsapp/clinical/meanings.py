@@ -40,6 +40,7 @@ _CATEGORIES = frozenset(("site", *CIRCUMSTANCES)) - {"head_size"}
 _MOST = {"age": OLDEST, "education": 50}  # years
 _LAST_PART = r"(?<=\d)([\W_]+[^\W_]+|[^\W\d_]+\d*)$"  # of an ID such as P01_V2 or P01b
 _FORM_STATUS = {f"{code}{decimals}" for code in "012" for decimals in ("", ".0", ",0")}
+_MOST_CODES = 12
 _MOST_GROUPINGS = 100  # columns of a table that are tried as IDs
 
 
@@ -98,7 +99,7 @@ class _Describer:
         if of_visit and stated.visit:
             of_visit = None
         role, evidence = self._role(name, key, known, of_visit)
-        if variable in MEASUREMENTS and key not in self.clinical.evidence:
+        if variable in MEASUREMENTS and role is not Role.TEXT and key not in self.clinical.evidence:
             variable = ""  # its role says more
 
         is_numeric = sheet.table.is_numeric(name)
@@ -112,13 +113,10 @@ class _Describer:
             evidence += f"; cells that {reason} are missing"
         codes = dict.fromkeys((*(declared.missing_codes or ()), *(code for found in blanks for code in found.codes)))
 
-        is_fixed = (
-            name in sheet.key_columns or key in _KEY_OF or key in _NEVER_FEATURES or key.startswith(("dx", "diagnos"))
-        )
-        is_fixed = (is_fixed or key in _LABEL_KEYS or (variable in _DESCRIBE_PEOPLE and declared.names_role)) and (
-            declared.role is not Role.MEASUREMENT
-        )
-        is_usable = role not in (Role.LABEL, Role.UNTRUSTED) and (not is_fixed or key in SEX_INDICATORS)
+        describes_people = key in _NEVER_FEATURES or (variable in _DESCRIBE_PEOPLE and declared.names_role)
+        is_barred = name in sheet.key_columns or key in _KEY_OF or describes_people or self._is_a_diagnosis(name, key)
+        is_allowed = not is_barred or declared.role is Role.MEASUREMENT or key in SEX_INDICATORS
+        is_usable = is_allowed and role not in (Role.LABEL, Role.UNTRUSTED)
         # A column that is empty here can still be one of a saved model's.
         has_numbers = is_numeric or role in (Role.MEASUREMENT, Role.EMPTY) or sheet.has_numbers_or_nothing(name)
         return Column(
@@ -134,6 +132,12 @@ class _Describer:
             is_usable and has_numbers,
             stated.levels,
         )
+
+    def _is_a_diagnosis(self, name: str, key: str) -> bool:
+        """DXCURREN holds a few codes, and a bone density by DXA does not."""
+        if key in _LABEL_KEYS or not key.startswith(("dx", "diagnos")):
+            return key in _LABEL_KEYS
+        return not self.sheet.table.is_numeric(name) or len(set(self.sheet.texts(name).values())) <= _MOST_CODES
 
     def _role(self, name: str, key: str, known: str, of_visit: OfVisit | None) -> tuple[Role, str]:
         sheet = self.sheet
@@ -152,7 +156,7 @@ class _Describer:
         if key in _KEY_OF or name in sheet.key_columns:
             is_id = _KEY_OF.get(key) == "participant_id" or key in sheet.dialect.id_columns
             return (Role.ID if is_id else Role.TIME), by_name
-        if key in _LABEL_KEYS or key.startswith(("dx", "diagnos")):
+        if self._is_a_diagnosis(name, key):
             return Role.OUTCOME, by_name
         if of_visit and of_visit.earlier:
             return Role.OTHER_VISIT, f"its name and values, beside {of_visit.earlier}"

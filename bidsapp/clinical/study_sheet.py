@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bidsapp.clinical.cells import cell_text, looks_numeric
+from bidsapp.clinical.cells import cell_text, looks_like_date, looks_numeric
 from bidsapp.clinical.covariate_columns import is_named_age
 from bidsapp.clinical.declarations import Declaration
 from bidsapp.clinical.files import NoHeader, read_table
@@ -119,6 +119,7 @@ class StudySheet(Sheet):
             pairs = {(text, visits[line]) for line, text in self.texts(column).items() if line in visits}
             n_people = len({text for text, _ in pairs})
             is_whole = not (self.table.values_of(column) % 1 > 0).any() and column not in self.declared
+            is_whole = is_whole and not any(map(looks_like_date, self.texts(column).values()))
             if len(pairs) == len(visits) and _LEAST_PEOPLE <= n_people <= 0.9 * len(visits) and is_whole:
                 found.append(column)
         if len(found) != 1:

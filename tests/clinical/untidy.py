@@ -10,7 +10,7 @@ from bidsapp import InputError, load_dataset
 from bidsapp.evaluation import plan_analysis
 
 MARKERS = ["nfl", "gfap", "ratio", "count"]
-CODES = [999, 9999, -9, -99, -999, 888, 777, 998, -1, 99.9, -8888]
+CODES = [99, 999, 9999, -9, -99, -999, 888, 777, 998, -1, 99.9, -8888]
 VISIT_NAMES = [
     ["V1", "V2", "V3"],
     ["bl", "m12", "m24"],
@@ -111,11 +111,11 @@ def _later(table, year, onset, rng):
 
 def missing_codes(export):
     for column in export.table.columns.intersection([*MARKERS, "age", "score", "years"]):
-        if export.table[column].isna().any():
-            short = [99] if column in ("count", "score", "years", "ratio") else []
+        if export.table[column].isna().any() and export.table[column].dtype == float:
             # A code within a column's range cannot be told from a value.
-            codes = [code for code in CODES if code != 99.9 or column not in ("gfap", "age")]
-            export.table[column] = export.table[column].fillna(export.pick([*codes, *short]))
+            low, high = (0, 120) if column == "age" else export.table[column].agg(["min", "max"])
+            codes = [code for code in CODES if not low <= code <= high]
+            export.table[column] = export.table[column].fillna(export.pick(codes))
             export.touched.add(column)
 
 
