@@ -11,6 +11,7 @@ from bidsapp.cohort.plan import CohortPlan
 from bidsapp.derivatives.dataset import require_features
 from bidsapp.errors import InputError
 from bidsapp.inputs.study import is_only_tables
+from bidsapp.models.columns import declarations_of_model
 from bidsapp.models.fitted import FittedModel
 from bidsapp.options import COHORT_KEYWORDS, COLUMN_KEYWORDS, check_keywords, recipe_overrides
 from bidsapp.recipes.schema import load_recipe
@@ -87,7 +88,7 @@ def load_dataset(
         named = [*model.card.covariates, *model.card.asked.columns, *overrides.get("match_on", [])]
         denoise = model.layout.settings.get("denoising_name")
         labels = model.card.label_column
-        declared = model.card.declarations
+        declared = declarations_of_model(model.card.columns, model.used_layout)
     columns = named if recipe else None
     if features_dir is None:
         return read_table_study(

@@ -138,6 +138,8 @@ NACC = Dialect(
         "naccicv": _holds("head_size"),
         "birthmo|nacc(vnum|avst|nvst|days|mnum|mrdy|nmri)|visit(yr|mo|day)": _TIME,
         "nacc(mria|mrfi|mrsa|mvol|dico|nift)|mri(t1|t2|dti|dwi|flair|other|field|manu|modl)|formver": _BACKGROUND,
+        "naccageb": _BACKGROUND,
+        "nacc(died|mod|yod|autp)|decage": Statement("", Role.OUTCOME),
         nacc_codes.VOLUMES: _in("mL"),
         nacc_codes.THICKNESSES: _in("mm"),
     },

@@ -39,7 +39,15 @@ _NAMES = {
         "^(status|stage|class|label|target|case|patient|dem|conv)$",
     ),
     Role.TIME: (
-        *("[a-z]*(?<!cau)date", "dob", "yob", "birth", "(time)?stamp", "years?", "months?", "days?", "time since"),
+        *(
+            "[a-z]*(?<!cau)date",
+            "dob",
+            "yob",
+            "birth(?! weight)",
+            "(time)?stamp",
+            "(?<!pack )(?<!per )(years?|months?|days?)",
+            "time since",
+        ),
         "^(time|time ?point|wave|delay|interval|visit (no|nr|num|number))$",
     ),
     Role.BACKGROUND: (

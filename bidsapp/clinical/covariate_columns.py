@@ -62,12 +62,15 @@ class KnownColumns:
         Sentences on those that were found by their names and values.
     questions : list of Question
         On the columns that may be age.
+    has_dates : bool
+        Whether any table has dates besides those of birth.
     """
 
     variables: dict[str, Variable] = field(default_factory=dict)
     evidence: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
+    has_dates: bool = False
 
 
 def is_named_age(column: str) -> bool:
@@ -96,8 +99,8 @@ def find_known_columns(sheets: Sequence[Sheet], renamed: Mapping[str, str]) -> K
     for name, found in _by_names_and_values(sheets, lacking).items():
         if name != "birth_date" or not is_found("age"):
             _take(name, found, known)
-    has_dates = any(sheet.has_dates or not all(map(_is_named_birth, sheet.date_columns)) for sheet in sheets)
-    if not (is_found("age") or known.questions or (is_found("birth_date") and has_dates)):
+    known.has_dates = any(sheet.has_dates or not all(map(_is_named_birth, sheet.date_columns)) for sheet in sheets)
+    if not (is_found("age") or known.questions or (is_found("birth_date") and known.has_dates)):
         known.questions += _questions_on_age(sheets)
     # One column for all tables, because columns such as ADNI's SITE and SITEID number the sites differently.
     site = known.variables["site"]

@@ -35,7 +35,10 @@ class Declaration:
 
     def column_in(self, table: Table, name: str) -> str | None:
         """Return the column that it is about in the table of that name, if there is one."""
-        return table.find(self.column) if self.is_about(name) else None
+        is_ambiguous = (
+            self.column not in table.position and len(table.columns_by_key.get(column_key(self.column), ())) > 1
+        )
+        return table.find(self.column) if self.is_about(name) and (self.place or not is_ambiguous) else None
 
 
 def read_dictionary(path: Path, variables: Iterable[str]) -> list[Declaration]:

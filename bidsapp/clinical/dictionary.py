@@ -15,6 +15,7 @@ UNANSWERED = "?"
 DATE = "date"  # as units
 SIZE = "volume or area"  # as units, where nothing says which
 BY_USER = "the dictionary"
+BY_MODEL = "the saved model"
 _MOST_QUESTIONS_SHOWN = 20
 
 

@@ -72,6 +72,10 @@ class Roster:
         matches = [match for matches in self.numbered(text).values() for match in matches]
         return label if label in self.labels or not matches else _only(text, matches)
 
+    def spelt_twice(self) -> list[str]:
+        """Return some labels that differ only in letter case or leading zeros, or none."""
+        return next((labels for labels in self._by_key.values() if len(labels) > 1), [])
+
     def numbered(self, text: str) -> dict[Dialect, list[str]]:
         """By cohort, the known people whose roster number the text is. Under `PLAIN` are labels that are numbers."""
         digits = bare_id(text)

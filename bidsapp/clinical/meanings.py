@@ -7,7 +7,16 @@ import pandas as pd
 
 from bidsapp.clinical.column_roles import role_by_cells, role_by_name
 from bidsapp.clinical.covariate_columns import ENTRY
-from bidsapp.clinical.dictionary import DATE, NOTHING_STATED, Column, Dictionary, Question, Role, written_levels
+from bidsapp.clinical.dictionary import (
+    BY_MODEL,
+    DATE,
+    NOTHING_STATED,
+    Column,
+    Dictionary,
+    Question,
+    Role,
+    written_levels,
+)
 from bidsapp.clinical.freesurfer_names import CORNER, regional_feature
 from bidsapp.clinical.missing_values import OLDEST, impossible_amounts, suspect_codes
 from bidsapp.clinical.records import Clinical
@@ -96,7 +105,7 @@ class _Describer:
         key = column_key(name)
         known = self.clinical.variable_in(name)
         variable = self.keys.get(name) or (known if known and self.clinical.is_source_of(known, name) else "")
-        if of_visit and stated.visit:
+        if stated.visit or declared.role is Role.MEASUREMENT:
             of_visit = None
         role, evidence = self._role(name, key, known, of_visit)
         if variable in MEASUREMENTS and role is not Role.TEXT and key not in self.clinical.evidence:
@@ -191,7 +200,8 @@ def _check_codes(sheets: Sequence[Sheet], clinical: Clinical) -> Iterator[Questi
             # An age of 99, or of 88, is an age.
             most = _MOST[variable] * (units_per_year(first, name) if variable == "age" else 1)
             suspects[position] = impossible_amounts(values[:, position], most)
-            if variable == "age" and (values[:, position] > most).sum() > np.isfinite(values[:, position]).sum() / 2:
+            is_impossible = np.isin(values[:, position], suspects[position].doubtful)
+            if variable == "age" and is_impossible.sum() > np.isfinite(values[:, position]).sum() / 2:
                 del suspects[position]
                 text = f"most of its values are over {most:g}. Give its units: months, weeks or days."
                 yield Question(first.name, name, "units", text, "if used")
@@ -202,7 +212,11 @@ def _check_codes(sheets: Sequence[Sheet], clinical: Clinical) -> Iterator[Questi
         is_name = name in holders[0].key_columns and name not in (first.keys["day"], first.clock and first.clock.name)
         if is_name or column_key(name) in _LABEL_KEYS or clinical.variable_in(name) in _CATEGORIES:
             continue
-        if not holders[0].is_open_to_checks(name):
+        # A saved model judges its own features, so that nobody's answer depends on who else is in the table.
+        is_models = (
+            holders[0].declared.get(name, NOTHING_STATED).source == BY_MODEL and clinical.variable_in(name) not in _MOST
+        )
+        if is_models or not holders[0].is_open_to_checks(name):
             continue
         for sheet in holders if sure else ():
             sheet.blank(name, map(repr, sure), "hold a code far from their column's other values")
@@ -241,7 +255,7 @@ def _questions_on_ids(sheet: Sheet, entries: Sequence[Column], clinical: Clinica
     if has_ids and (sex is None or age is None):
         return
     id_column = str(sheet.keys["participant_id"])
-    if has_ids and id_column not in sheet.declared:
+    if has_ids and id_column not in sheet.declared and "family" not in of_variable:
         stems = sheet.table.text(id_column).str.replace(_LAST_PART, "", regex=True)
         if may_name_people(pd.factorize(stems)[0], sex, age, is_named=False):
             text = (

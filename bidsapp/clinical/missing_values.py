@@ -18,8 +18,9 @@ OLDEST = 120  # years
 _LEAST_OTHERS = 8  # values, to judge one by
 _FAR = 2  # times the range of the other values
 _VERY_FAR = 5
+_ADULT = 25  # years, and more than anyone's schooling
 _FAR_YEARS = 10
-_USUAL_CODES = (99, 999, 9999, -9, -99, -999)
+_USUAL_CODES = (88, 99, 777, 888, 999, 8888, 9999, -9, -99, -999)
 # 9, 77, 888, 996, 9998, 99.9, 888.8888, and the same below zero, where any single digit serves too.
 _CODE = re.compile(r"-[1-9]|-?(7+|8+|9+|9+[5-8]|9+\.9+|8+\.8+)")
 _NO_VALUE = re.compile(
@@ -96,6 +97,8 @@ def impossible_amounts(values: np.ndarray, most: float) -> Suspects:
     impossible = np.unique(known[known > most]).tolist()
     sure = [value for value in impossible if looks_like_code(value)]
     sure += [value for value in np.unique(known[known < 0]).tolist() if looks_like_code(value) and np.median(known) > 5]
+    if (known == 0).any() and known[known > 0].min(initial=most) >= _ADULT and len(known) > 2 * (known == 0).sum():
+        sure.append(0.0)
     return Suspects(tuple(sure), tuple(value for value in impossible if value not in sure))
 
 
@@ -142,20 +145,26 @@ def _suspects(ordered: np.ndarray) -> Suspects:
 
     top = rest[-1]
     for value in distinct[stop:].tolist():
-        if value - top < _FAR * (top - rest[0]):
-            top = value
-        elif value >= 100 or value % 1 or (has_decimals and value > 10) or count_of[value] >= (2 if value > 10 else 3):
+        count, gap = count_of[value], (value - top) / (top - rest[0])
+        is_rare_by_chance = value >= 100 or value % 1 or (has_decimals and value > 10)
+        if gap >= _FAR and (is_rare_by_chance or count >= (2 if value > 10 else 3)):
             sure.append(value)
-        else:
+        elif gap >= _FAR or (value > 10 and gap >= _FAR / 4 and (count > 1 or (has_decimals and value >= 100))):
             doubtful.append(value)
+        else:
+            top = value
+
+    # Below zero it is the sign that tells, unless the values run up to it in their usual steps.
     bottom = rest[0]
+    step = np.median(np.diff(rest[:_LEAST_OTHERS]))
     for value in distinct[:start][::-1].tolist():
-        is_far = bottom - value >= _FAR * (top - bottom)
+        count, steps = count_of[value], (bottom - value) / step
         is_only_sign = bottom >= 0 and len(rest) > 4
-        is_apart = value <= -9 or bottom - value > 3 or (has_decimals and count_of[value] > 1)
-        if is_far or (is_only_sign and is_apart):
+        is_apart = value <= -77 or steps > 10 or (has_decimals and (value <= -9 or count > 1))
+        is_heaped = count > max(count_of[bottom], 2) and start == 1
+        if bottom - value >= _FAR * (top - bottom) or (is_only_sign and is_apart):
             sure.append(value)
-        elif is_only_sign and count_of[value] > 1:
+        elif is_only_sign and (steps > 4 or is_heaped):
             doubtful.append(value)
         else:
             bottom = value
@@ -175,6 +184,7 @@ def _repeated_oddly(count_of: dict[float, int]) -> list[float]:
             odd.append(end)
     for code in _USUAL_CODES:
         commonest = max(count for value, count in count_of.items() if value not in (code, 0))
-        if count_of.get(code, 0) >= 3 * commonest and code not in odd:
+        is_ceiling = abs(code) < 100 and code - 1 in count_of
+        if count_of.get(code, 0) >= 3 * commonest and code not in odd and not is_ceiling:
             odd.append(code)
     return odd

@@ -349,7 +349,9 @@ class Clinical:
         if self._sources["birth_date"] and not self._sources["age"]:
             birth = listing(name for name in self.columns if self.is_source_of("birth_date", name))
             self.notes.append(
-                f"No column holds the age, so it was worked out from {birth} wherever a visit has a date."
+                f"No column holds the age, so it was worked out from {birth} and the visits' dates."
+                if known.has_dates
+                else f"No column holds the age, and {birth} cannot give it without the visits' dates. Add either."
             )
 
     def _refuse_or_pass_over(self, row: Declaration) -> None:
@@ -431,7 +433,8 @@ class Clinical:
                     # A column called genotype, beside APOE4, may be about another gene.
                     self.notes.append(f"Could not check {first} against {column}. {error}")
                     continue
-                yield _DecodedColumn(column, are_at_entry or sheet.repeats_entry_value(column), values)
+                is_entry_age = variable.name == "age" and sheet.is_given_at_entry_only(column)
+                yield _DecodedColumn(column, are_at_entry or is_entry_age or sheet.repeats_entry_value(column), values)
 
     @cached_property
     def _column_keys(self) -> set[str]:

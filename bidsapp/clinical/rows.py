@@ -40,7 +40,7 @@ def without_summary_rows(table: Table, id_column: str | None) -> tuple[Table, li
     is_named = np.array([bool(_SUMMARY_WORD.search(name)) for name in names], dtype=bool)
     may_be_named = np.array([bool(_MAY_BE_A_NAME.search(name)) for name in names], dtype=bool)
     if has_digit.sum() > _USUAL * n_rows:
-        stands_out = ~has_digit
+        stands_out = ~has_digit | (is_named & (is_named.sum() < (1 - _USUAL) * n_rows))
     else:
         is_at_an_end = np.minimum(np.arange(n_rows), np.arange(n_rows)[::-1]) < _ROWS_AT_AN_END
         stands_out = is_at_an_end & (lacks_text if usual else is_named | may_be_named)

@@ -1,8 +1,9 @@
 """A clinical table with its keys worked out: whose each row is, of which visit, and in which cohort's dialect."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -36,6 +37,7 @@ KEYS = {
     "day": ("days_to_visit", "days_since_entry"),
 }
 
+_UNIT_IN_A_LABEL = re.compile(r"(?i)(?:[(\[]|in )(years|months|weeks|days)[)\]]?$")
 # A column that is declared to be one of these is no key or covariate, whatever its name.
 _OVERRULING = (Role.MEASUREMENT, Role.TEST, Role.SUMMARY, Role.BACKGROUND, Role.TEXT, Role.IGNORED)
 
@@ -250,6 +252,15 @@ class Sheet:
         texts = self.texts(column).values()
         return not texts or any(map(looks_numeric, texts))
 
+    def is_given_at_entry_only(self, column: str) -> bool:
+        """Tell whether people have several rows, but the column is filled in none except their first."""
+        texts = self.texts(column)
+        firsts = {lines[0] for lines in self.lines.values()}
+        is_first_only = len(firsts) < len(self.table.lines) and firsts >= texts.keys()
+        return is_first_only and not any(
+            Moment.of_session(self.sessions[line], self.dialect).elapsed > 0 for line in texts
+        )
+
     def statement_on(self, column: str) -> Statement:
         """Return all that is stated of a column."""
         return self.stated.get(column, NOTHING_STATED)
@@ -312,6 +323,10 @@ class Sheet:
         for source in sources:
             for column, statement in source.items():
                 stated[column] = stated[column].completed_by(statement) if column in stated else statement
+        for column, statement in stated.items():
+            # A label such as "Follow-up (months)" gives the units.
+            if not statement.units and (unit := _UNIT_IN_A_LABEL.search(statement.description)):
+                stated[column] = replace(statement, units=unit[1].lower())
         return stated
 
     def _blank_stated_codes(self) -> None:

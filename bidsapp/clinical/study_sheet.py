@@ -12,7 +12,7 @@ from bidsapp.clinical.covariate_columns import is_named_age
 from bidsapp.clinical.declarations import Declaration
 from bidsapp.clinical.files import NoHeader, read_table
 from bidsapp.clinical.freesurfer_names import is_subject_column
-from bidsapp.clinical.identifiers import session_key
+from bidsapp.clinical.identifiers import Roster, session_key
 from bidsapp.clinical.moments import Moment
 from bidsapp.clinical.sheets import KEYS, Sheet, key_spellings, names_ids
 from bidsapp.clinical.tables import Table, column_key
@@ -153,6 +153,14 @@ class StudySheet(Sheet):
             raise InputError(
                 f"{self.path} has several visits in the column {self.keys['session_id']}, but no IDs that say whose "
                 "they are. Name their column with --columns participant_id=NAME."
+            )
+        spellings = Roster(self.lines).spelt_twice() if len(self.lines) < len(self.table.lines) else []
+        if spellings:
+            first, second, *_ = (self.lines[label][0] for label in spellings)
+            raise InputError(
+                f"{self.table.locate(first, str(self.keys['participant_id']))} has '{self.written_id(first)}', and "
+                f"another row '{self.written_id(second)}'. If they are one person, write the ID in one way. If not, "
+                "give them IDs that differ more."
             )
         for person, lines in self.lines.items():
             visits = {session_key(self.sessions[line] or "") for line in lines}

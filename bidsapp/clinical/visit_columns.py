@@ -19,13 +19,21 @@ _LETTER = "t|v|w"  # which name relaxation times and visual areas too
 _VISIT = rf"{_FIRST}|(?:{_LATER})[\W_]?\d*|(?:{_COUNTED}|{_TIMED}|{_LETTER})[\W_]?\d{{1,3}}|\d{{1,3}}[\W_]?(?:{_TIMED})"
 _AT_END = re.compile(rf"(?i)(?P<measure>.*?[^\W_])[\W_]+(?P<visit>{_VISIT})\W*")
 _AT_START = re.compile(rf"(?i)(?P<visit>{_VISIT})[\W_]+(?P<measure>.+)")
+# Within a name, as before a unit, only those count that can hardly be anything else.
+_WITHIN = re.compile(
+    rf"(?i)(?P<measure>.*?[^\W_])[\W_]+(?P<visit>bl|baseline|fu\d*|follow[\W_]?up\d*|m\d\d+|m0|\d+(?:mo|months?|yrs?)"
+    rf"|(?:{_COUNTED}|months?|years?)[\W_]?\d+)[\W_]+(?P<rest>.+)"
+)
+_ALSO_ANATOMY = re.compile(r"(?i)(pre|post|delta)[\W_]")  # as in post_central and delta_power
 _HAS_PARTS = re.compile(r"[\W_]")
-_NUMBERED = re.compile(r"(?P<stem>.*[^\W\d_])[\W_]*(?P<number>\d{1,2})")
-_LETTERED = re.compile(r".+([\W_][^\W\d_]+|[a-z][A-Z])[\W_]*\d+")
+_NUMBER = re.compile(r"\d+")
+_SET_APART = re.compile(r".+([\W_][^\W\d_]*|[a-z][A-Z])[\W_]*\d+")  # the number, as in nfl_2 or nflR2
+_SHORTER = re.compile(r"(.+?)(?:[\W_]+(?!(?i:left|right|[lr]h?)$)[^\W_]+|[A-Z]?\d+)")
 # Numbered, these are different measures.
 _COLLECTIVE = re.compile(
-    r"(bio)?marker|feat(ure)?|protein|region|roi|gene|item|var|analyte|measure|comp(onent)?|.{1,2}"
+    r"((bio)?marker|feat(ure)?|protein|region|roi|gene|item|var|analyte|measure|comp(onent)?|.{0,2})"
 )
+_LARGEST_NUMBER = 60  # of a visit or its month, if it is no year
 _MOST_VISITS = 8
 _CORRELATED = 0.5
 
@@ -49,30 +57,34 @@ def visits_in_names(table: Table, columns: Sequence[str]) -> tuple[dict[str, OfV
     """Return the columns whose names give a visit, and those that may be of a later one, each with the doubt."""
     measures: dict[str, list[tuple[float, str, str]]] = {}
     for column in filter(_HAS_PARTS.search, columns):
-        match = _AT_END.fullmatch(column) or _AT_START.fullmatch(column)
+        match = _AT_END.fullmatch(column) or _AT_START.fullmatch(column) or _WITHIN.fullmatch(column)
         # follow_up_years is no measure called years.
-        if match and not re.fullmatch(f"(?i){_TIMED}|time", match["measure"]):
-            measures.setdefault(column_key(match["measure"]), []).append(
-                (_rank(match["visit"]), match["visit"], column)
-            )
+        if match and not re.fullmatch(f"(?i){_TIMED}|time|central", match["measure"]):
+            measure = column_key(match["measure"] + (match.groupdict().get("rest") or ""))
+            measures.setdefault(measure, []).append((_rank(match["visit"]), match["visit"], column))
 
     found: dict[str, OfVisit] = {}
     alone: dict[str, str] = {}
     for measure, members in measures.items():
         plain = [(-1.0, "", name) for name in table.columns_by_key.get(measure, [])]
-        (_, first_visit, first), *others = sorted([*plain, *members])
+        (first_rank, first_visit, first), *others = sorted([*plain, *members])
         is_proven = False
         for _, visit, column in others:
-            if not _is_letter(visit) or _have_one_scale(table, first, column):
+            # T3 and T4 are electrodes, unless there is a T1 or a T2.
+            if not _is_letter(visit) or (first_rank <= 2 and _have_one_scale(table, first, column)):
                 found[column] = OfVisit(visit, first)
                 is_proven = True
-        if first_visit and (is_proven or not _is_letter(first_visit)):
+        if first_visit and (is_proven or not (_is_letter(first_visit) or _ALSO_ANATOMY.match(first))):
             found[first] = OfVisit(first_visit)
         elif first_visit and not others:
             alone[first] = first_visit
     # Once T1 and T2 are visits of one measure, they are visits of every measure.
     letters = {of.visit[0].casefold() for of in found.values() if _is_letter(of.visit)}
-    found |= {column: OfVisit(visit) for column, visit in alone.items() if visit[0].casefold() in letters}
+    found |= {
+        column: OfVisit(visit)
+        for column, visit in alone.items()
+        if _is_letter(visit) and visit[0].casefold() in letters
+    }
     doubts = {
         column: f"{visit} may name a later visit"
         for column, visit in alone.items()
@@ -83,27 +95,37 @@ def visits_in_names(table: Table, columns: Sequence[str]) -> tuple[dict[str, OfV
 
 def _repeats(table: Table, columns: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Yield the columns whose names and values are like another's, although no known word names their visit."""
-    stems: dict[str, dict[int, str]] = {}
+    series: dict[str, list[tuple[list[int], str]]] = {}
     by_name = set(columns)
     for column in columns:
-        if match := _NUMBERED.fullmatch(column):
-            stems.setdefault(column_key(match["stem"]), {})[int(match["number"])] = column
-        shorter = _HAS_PARTS.split(column[::-1], maxsplit=1)[-1][::-1]
-        if shorter != column and shorter in by_name and _are_alike(table, shorter, column):
-            yield column, f"it may be {shorter} at a later visit"
-    series = {
-        stem: [members[number] for number in sorted(members)]
-        for stem, members in stems.items()
-        if len(members) <= _MOST_VISITS and min(members) <= 2 and not _COLLECTIVE.fullmatch(stem)
-    }
-    lengths = Counter(map(len, series.values()))
-    for stem, members in series.items():
-        plain = [name for name in table.columns_by_key.get(stem, []) if name in by_name]
-        first, *others = [*plain, *members]
-        is_pattern = plain or lengths[len(members)] > 1 or _LETTERED.fullmatch(first)
-        for column in others:
-            if _are_alike(table, first, column) or (is_pattern and _have_one_scale(table, first, column)):
+        if numbers := list(map(int, _NUMBER.findall(column))):
+            series.setdefault(_NUMBER.sub("#", column).casefold(), []).append((numbers, column))
+        shorter = _SHORTER.fullmatch(column)
+        if shorter and shorter[1] in by_name and _could_count_visits(numbers[-1:]):
+            is_numbered = _SET_APART.fullmatch(column) and _have_one_scale(table, shorter[1], column)
+            if is_numbered or _are_alike(table, shorter[1], column):
+                yield column, f"it may be {shorter[1]} at a later visit"
+    few = [
+        sorted(members)
+        for pattern, members in series.items()
+        if 1 < len(members) <= _MOST_VISITS and not _COLLECTIVE.fullmatch(column_key(pattern))
+    ]
+    lengths = Counter(map(len, few))
+    for (lowest, first), *others in few:
+        # Without a correlation, the names must show more: a word before the number, or other measures numbered alike.
+        is_shown = (
+            lengths[len(others) + 1] > 1 or re.search(r"[\W_][^\W\d_]+\d+$", first) or lowest[-1] > _LARGEST_NUMBER
+        )
+        is_pattern = is_shown and _SET_APART.fullmatch(first) and not 2 < lowest[-1] <= _LARGEST_NUMBER
+        for numbers, column in others:
+            if _could_count_visits([other for own, other in zip(lowest, numbers, strict=True) if own != other]) and (
+                _are_alike(table, first, column) or (is_pattern and _have_one_scale(table, first, column))
+            ):
                 yield column, f"it may be {first} at a later visit"
+
+
+def _could_count_visits(numbers: Sequence[int]) -> bool:
+    return all(number <= _LARGEST_NUMBER or 1950 < number < 2100 for number in numbers)
 
 
 def _rank(visit: str) -> float:

@@ -6,8 +6,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from bidsapp.clinical.declarations import Declaration, statement_of
-from bidsapp.clinical.records import NAMED_ROLES
 from bidsapp.targets import Target, target_from
 from bidsapp.targets.operating_points import OperatingPoint
 from bidsapp.wording import in_words, percent, signed
@@ -157,13 +155,6 @@ class Card(BaseModel):
     def asked(self) -> Target:
         """The question. A card of format 1 has only the names of its classes."""
         return target_from(self.question or {"kind": self.target, "labels": {name: [name] for name in self.groups}})
-
-    @property
-    def declarations(self) -> list[Declaration]:
-        """What its `columns` say of the columns of those names in any table."""
-        return [
-            Declaration("", row["column"], statement_of(row, "the saved model", NAMED_ROLES)) for row in self.columns
-        ]
 
     @property
     def needs_retraining(self) -> list[Literal["confidence", "norms", "scanners"]]:

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bidsapp.blocks import Block, Variables
-from bidsapp.clinical.dictionary import SIZE, Role
+from bidsapp.clinical.declarations import Declaration, statement_of
+from bidsapp.clinical.dictionary import BY_MODEL, SIZE, Role, Statement
 from bidsapp.clinical.freesurfer_names import Feature, regional_feature
+from bidsapp.clinical.records import NAMED_ROLES
 from bidsapp.clinical.tables import column_key
 from bidsapp.cohort.dataset import Dataset
+from bidsapp.cohort.layout import Layout
 from bidsapp.cohort.sheet_columns import SheetColumn, joined, placed_in
 from bidsapp.errors import InputError, listing
 
@@ -32,7 +35,13 @@ def with_models_columns(dataset: Dataset, block: Block) -> Dataset:
             for spelling in _spellings(column.name, column.region) | {f"{column.name} ({column.table})"}:
                 by_spelling.setdefault(spelling, []).append(column)
     matches = {name: _columns_of(name, block.name, by_spelling) for name in names}
-    found = {name: columns for name, columns in matches.items() if columns}
+    # CD4+ is not CD4-, if the model has both.
+    own_names = {name for name, columns in matches.items() if any(column.name == name for column in columns)}
+    found = {
+        name: columns
+        for name, columns in matches.items()
+        if columns and (name in own_names or own_names.isdisjoint(column.name for column in columns))
+    }
     if not found:
         return dataset
     used = [column for columns in found.values() for column in columns]
@@ -42,6 +51,15 @@ def with_models_columns(dataset: Dataset, block: Block) -> Dataset:
         block_tables={**dataset.block_tables, block.name: joined(found)},
         sheet_columns=tuple(placed_in(block.name, used, dataset.sheet_columns)),
     )
+
+
+def declarations_of_model(columns: Sequence[Mapping[str, str]], layout: Layout) -> list[Declaration]:
+    """Return what a model says of the columns of any table: the rows on its card, and which ones are its features."""
+    rows = [Declaration("", row["column"], statement_of(row, BY_MODEL, NAMED_ROLES)) for row in columns]
+    names = (
+        name for block in layout.features if isinstance(block.geometry, Variables) for name in block.geometry.names
+    )
+    return [*rows, *(Declaration("", name, Statement(BY_MODEL)) for name in names)]
 
 
 def check_units(dataset: Dataset, columns: Sequence[Mapping[str, str]]) -> None:

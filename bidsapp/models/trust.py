@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 
 _MOST_MISSING = 0.5  # of a block, before a person is far from the training data
 _FAR_FOR_A_CODE = 3.5  # SDs from the training mean
+_FAR_BELOW_ZERO = 2
 _KEY_MEASURE = 2  # times the average feature's share of the model
 
 
@@ -143,8 +144,11 @@ def _missing_codes(
             continue
         values = matrix.values[:, block.span]
         entries = dataset.entries_of(block.spec.name)
-        is_far = np.abs(standard_scores(model.typical[block.name], samples)) > _FAR_FOR_A_CODE
-        for row, column in np.argwhere(is_far) if is_far.shape == values.shape else ():
+        scores = standard_scores(model.typical[block.name], samples)
+        if scores.shape != values.shape:
+            continue
+        # A skewed marker's SD is large beside its distance from 0, so a negative code seems less far.
+        for row, column in np.argwhere(np.abs(scores) > np.where(values <= -9, _FAR_BELOW_ZERO, _FAR_FOR_A_CODE)):
             name, value = block.geometry.names[column], float(f"{values[row, column]:.7g}")
             is_real = name in real or (name in entries and entries[name].stated.missing_codes == ())
             # A single digit is as likely to be a value.

@@ -11,7 +11,7 @@ from bidsapp.cohort.visits import Visit
 from bidsapp.findings import ShortFollowUp
 from bidsapp.settings import DEFAULT_HORIZON
 from bidsapp.targets.contrasts import names_in
-from bidsapp.targets.event_times import is_death, questions_on_labels
+from bidsapp.targets.event_times import is_death, questions_on_history
 
 CONVERTING = "MCIc"
 STABLE = "MCIs"
@@ -31,7 +31,7 @@ def foretells_conversion(dataset: Dataset, contrasts: Sequence[str]) -> bool:
 def questions_on_conversion(dataset: Dataset) -> Iterator[Question]:
     """Ask about the later labels of people with MCI, as for the time to AD."""
     at_risk = tuple(visit for visit in dataset.visits if standard_diagnosis(visit.label or "") in _AT_RISK)
-    return questions_on_labels(replace(dataset, visits=at_risk), "AD")
+    return questions_on_history(replace(dataset, visits=at_risk), "AD")
 
 
 def follow_up_of(dataset: Dataset, visit: Visit) -> FollowUp:

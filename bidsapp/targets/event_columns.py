@@ -84,8 +84,12 @@ class EventColumns:
         years = self._years_in(column)
         is_lacking = (self.has_event == 0) & np.isnan(years)
         others = [entry for entry in self._dataset.dictionary.columns if entry.role is Role.LAST_CONTACT]
+        if self._time.units == DATE and self._dataset.cells_of(column)[self.has_event == 0].nunique() == 1:
+            is_lacking = self.has_event == 0  # one date stands in for "never"
         if not others and self._time.units == DATE and is_lacking.any():
-            others = [entry for entry in self._other_dates if np.mean(self._years_in(entry.name)[is_lacking] > 0) > 0.8]
+            # One date for everyone is that of the export, or of the study's end, and not of a contact.
+            varying = (entry for entry in self._other_dates if self._dataset.cells_of(entry.name).nunique() > 1)
+            others = [entry for entry in varying if np.mean(self._years_in(entry.name)[is_lacking] > 0) > 0.8]
         if len(others) == 1 and is_lacking.any():
             self.notes.append(f"For those without the event, the follow-up ends at {others[0].name}.")
             return np.where(is_lacking, self._years_in(others[0].name), years)
@@ -158,7 +162,7 @@ class EventColumns:
         if not _NOT_THE_EVENT.isdisjoint(words_of(event.name).split()):
             text = f"a column of this name is probably the opposite of the event. {remedy}"
             yield Question(event.table, event.name, "role", text)
-        elif is_judged and _are_followed_longer(with_event, without):
+        elif is_judged and not self._differs.any() and _are_followed_longer(with_event, without):
             text = f"those with 1 were followed longer than those with 0, as if 1 meant censored. {remedy}"
             yield Question(event.table, event.name, "role", text)
         if self._differs.any():

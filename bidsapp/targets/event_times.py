@@ -19,6 +19,7 @@ from bidsapp.cohort.dataset import HAD_EVENT, NO_FOLLOW_UP, NO_LABEL, Dataset
 from bidsapp.targets.contrasts import labels_by_class, names_in
 from bidsapp.targets.event_columns import EventColumns
 
+_LONGEST_YEARS = 50  # between two visits
 _BEFORE_MCI = re.compile("sc[di]|subjective.*|impairednotmci")
 
 
@@ -55,7 +56,7 @@ def event_labels(text: str, labels: Collection[str]) -> frozenset[str]:
     return labels_by_class([text], labels)[text] | {label for label in labels if takes_any and is_dementia(label)}
 
 
-def questions_on_labels(dataset: Dataset, text: str) -> Iterator[Question]:
+def _questions_on_labels(dataset: Dataset, text: str) -> Iterator[Question]:
     """Ask about each later label that is not known to be the event, not to be it, or to be no diagnosis."""
     events = event_labels(text, labels_in_histories(dataset))
     entry = next((visit.label_origin for visit in dataset.visits if visit.label_origin), None)
@@ -90,6 +91,23 @@ def questions_on_labels(dataset: Dataset, text: str) -> Iterator[Question]:
             "for another diagnosis. List one that is no diagnosis as its missing_codes."
         )
         yield Question(column.table, column.name, "units", question)
+
+
+def questions_on_history(dataset: Dataset, text: str) -> Iterator[Question]:
+    """Ask about the later labels that may mean the event, and about visits too far apart to be right."""
+    yield from _questions_on_labels(dataset, text)
+    for visit in dataset.visits:
+        years = [abs(contact.years) for contact in (dataset.history(visit) if visit.label else ())]
+        if max(filter(math.isfinite, years), default=0) > _LONGEST_YEARS:
+            clocks = (dataset.entry_of(name) for name in ("date", "day", "years", "months", "age"))
+            column = next((entry for entry in clocks if entry.table), dataset.entry_of("session_id"))
+            line = f" of the person on line {visit.line}" * (visit.line > 0)
+            question = (
+                f"it puts two visits{line} {max(filter(math.isfinite, years)):.0f} years apart. Mend the cell, or list "
+                "what means missing as its missing_codes."
+            )
+            yield Question(column.table, column.name, "missing_codes", question)
+            return
 
 
 def times_from_labels(dataset: Dataset, text: str) -> list[EventTime]:

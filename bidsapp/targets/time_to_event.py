@@ -29,7 +29,7 @@ from bidsapp.targets.event_times import (
     EventTime,
     event_labels,
     labels_in_histories,
-    questions_on_labels,
+    questions_on_history,
     times_from_columns,
     times_from_labels,
 )
@@ -112,7 +112,7 @@ class TimeToEvent(Target):
         if not self._is_recorded_in(dataset):
             return []
         if self.follow_up is None:
-            return list(questions_on_labels(dataset, self.event))
+            return list(questions_on_history(dataset, self.event))
         return EventColumns(dataset, self.event, self.follow_up).questions
 
     @property

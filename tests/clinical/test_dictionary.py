@@ -215,6 +215,8 @@ def test_clean_measurements_of_many_kinds_raise_no_suspicion():
         rng.normal(85, 8, shape).round(),
         rng.lognormal(3, 0.7, shape).round(1),
         rng.poisson(3, shape),
+        rng.normal(1, 2, shape).round(),
+        rng.normal(98, 3, shape).round().clip(None, 99),
         rng.negative_binomial(0.3, 0.3, shape),
         rng.integers(-1, 2, shape),
         rng.binomial(2, 0.2, shape),
@@ -239,11 +241,23 @@ def test_a_new_patients_code_withholds_the_answer():
         assert scores.score.isna().item() == is_withheld
 
 
+def test_a_model_judges_each_row_of_a_table_alone(tmp_path):
+    model = bidsapp.evaluate(Dataset.from_frame(sheet(shift=noise(6, 0, 1))), **FAST).models["ADvsCN"]
+    new = sheet(id=[f"N{number}" for number in range(N)], shift=[-1, -1, *noise(7, 1, 0.2)[2:]])
+    scores = []
+    for rows in (new[:1], new):
+        rows.to_csv(tmp_path / "new.csv", index=False)
+        scores.append(model.predict(bidsapp.load_dataset(tmp_path / "new.csv", apply_model=model)).score[0])
+    assert scores[0] == pytest.approx(scores[1])
+
+
 def test_rows_that_are_visits_are_asked_about(plan):
     table = visits(["MCI"]).assign(diagnosis=np.tile(sheet().diagnosis, 3))
     assert asked(plan, table.drop(columns="visit").rename(columns={"id": "wer"})) == [("wer", "role")]
     assert asked(plan, table.assign(id=table.id + "_" + table.visit).drop(columns="visit")) == [("id", "role")]
     assert plan(table.rename(columns={"id": "wer"})).n_people == N
+    with pytest.raises(InputError, match="write the ID in one way"):
+        plan(table.assign(id=table.id.mask(table.visit == "V2", table.id.str.lower())))
     assert plan(sheet(id=None, plate_id=np.arange(N) // 6)).n_people == N
 
 
@@ -327,6 +341,23 @@ def test_a_repeat_under_an_unknown_name_is_asked_about_in_a_forecast(plan):
     assert "gfap_spaeter" in features(plan(table, {"gfap_spaeter": {"visit": "none"}}, **TIME))["features"]
 
 
+@pytest.mark.parametrize(
+    "names", [("tau_2012", "tau_2016"), ("r1bmi", "r2bmi"), ("ptau", "ptauM12"), ("tau_z1", "tau_z2")]
+)
+def test_numbered_repeats_are_asked_about_and_other_namesakes_are_not(plan, names):
+    first = noise(6)
+    repeated = dict(zip(names, (first, first + noise(7, 0, 1)), strict=True))
+    assert asked(plan, followed(**repeated), **TIME) == [(names[1], "visit")]
+    others = {
+        "TREM1": noise(6),
+        "TREM2": noise(7),
+        "theta_T3": noise(8),
+        "theta_T4": noise(9),
+        "gfap_left": noise(3, 200, 30),
+    }
+    assert set(features(plan(followed(**others), **TIME))["features"]) == {*others, "nfl", "gfap"}
+
+
 def test_each_later_label_is_the_event_or_not_or_no_diagnosis(plan):
     def counts(dataset):
         return sum(years > 0 for years in outcomes(dataset)), dataset.n_people
@@ -341,6 +372,8 @@ def test_each_later_label_is_the_event_or_not_or_no_diagnosis(plan):
 
 def test_conversion_and_time_to_event_share_one_timeline(plan):
     table = visits(["AD"])
+    dates = [f"{2010 + year}-03-04" for year in range(3) for _ in range(N)]
+    assert asked(plan, table.assign(date=[*dates[:-1], "2112-03-04"]), time_to="AD") == [("date", "missing_codes")]
     converters = [visit.conversion == "MCIc" for visit in plan(table, contrast="MCIc:MCIs", horizon=2).visits]
     assert converters == IS_CASE.tolist()
     assert outcomes(plan(table, time_to="AD", horizon=2)) == np.where(IS_CASE, 1, -2).tolist()
@@ -353,6 +386,8 @@ def test_every_way_to_write_a_follow_up_gives_the_same_times(plan):
     ends = start + pd.to_timedelta((365.25 * clean.years).round(), "D")
     dated = followed(years=ends.where(IS_CASE), mri=start, seen=ends + pd.to_timedelta(400 * IS_CASE, "D"))
     assert outcomes(plan(dated, **TIME)) == expected
+
+    assert outcomes(plan(dated.fillna({"years": pd.Timestamp("2025-12-31")}), **TIME)) == expected
 
     split = followed(years=clean.years.where(IS_CASE), seen=clean.years + IS_CASE)
     intervals = pd.concat([clean.assign(visit=1, years=0.5, dementia=0), clean.assign(visit=2)])

@@ -193,4 +193,4 @@ def test_written_text_is_no_formula_and_reads_back(tmp_path_factory, labels):
     path = tmp_path_factory.getbasetemp() / "written.tsv"
     files.write_table(path, pd.DataFrame({"label": labels, "value": -np.arange(len(labels))}), {})
     assert not any(row[0][0] in "=+-@\t" for row in csv.reader(io.StringIO(path.read_text()), delimiter="\t"))
-    assert table_files.read_table(path).to_dict("list") == {"label": labels, "value": list(-np.arange(len(labels)))}
+    assert files.read_table(path).to_dict("list") == {"label": labels, "value": list(-np.arange(len(labels)))}
