@@ -17,6 +17,7 @@ from bidsapp.clinical.tables import Table, column_key
 OLDEST = 120  # years
 _LEAST_OTHERS = 8  # values, to judge one by
 _FAR = 2  # times the range of the other values
+_NEAR = 0.85  # of a code
 _VERY_FAR = 5
 _ADULT = 25  # years, and more than anyone's schooling
 _FAR_YEARS = 10
@@ -147,9 +148,13 @@ def _suspects(ordered: np.ndarray) -> Suspects:
     for value in distinct[stop:].tolist():
         count, gap = count_of[value], (value - top) / (top - rest[0])
         is_rare_by_chance = value >= 100 or value % 1 or (has_decimals and value > 10)
-        if gap >= _FAR and (is_rare_by_chance or count >= (2 if value > 10 else 3)):
+        if top > _NEAR * value:
+            top = value  # as an oxygen saturation of 99 is beside one of 94, however narrow the range
+        elif gap >= _FAR and (is_rare_by_chance or count >= (2 if value > 10 else 3)):
             sure.append(value)
-        elif gap >= _FAR or (value > 10 and gap >= _FAR / 4 and (count > 1 or (has_decimals and value >= 100))):
+        elif (gap >= _FAR and (value > 10 or count > 1 or len(rest) == 2)) or (
+            value > 10 and gap >= _FAR / 4 and (count > 1 or (has_decimals and value >= 100))
+        ):
             doubtful.append(value)
         else:
             top = value
@@ -159,12 +164,13 @@ def _suspects(ordered: np.ndarray) -> Suspects:
     step = np.median(np.diff(rest[:_LEAST_OTHERS]))
     for value in distinct[:start][::-1].tolist():
         count, steps = count_of[value], (bottom - value) / step
+        is_noticeable = count > 2 or bottom - value > (top - bottom) / 8
         is_only_sign = bottom >= 0 and len(rest) > 4
-        is_apart = value <= -77 or steps > 10 or (has_decimals and (value <= -9 or count > 1))
-        is_heaped = count > max(count_of[bottom], 2) and start == 1
+        is_apart = value <= -77 or (steps > 10 and is_noticeable) or (has_decimals and (value <= -9 or count > 1))
+        is_heaped = count > 2 * count_of[bottom] + 1 and start == 1
         if bottom - value >= _FAR * (top - bottom) or (is_only_sign and is_apart):
             sure.append(value)
-        elif is_only_sign and (steps > 4 or is_heaped):
+        elif is_only_sign and ((steps > 4 and is_noticeable) or is_heaped):
             doubtful.append(value)
         else:
             bottom = value
