@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 
+from bidsapp.clinical.dialects import Dialect
 from bidsapp.clinical.dictionary import BY_USER, FIELDS, NONE, UNANSWERED, Role, Statement
 from bidsapp.clinical.files import read_table
 from bidsapp.clinical.tables import Table, column_key
@@ -16,6 +18,7 @@ BY_SIDECAR = "the sidecar"
 SESSIONS_FILES = "sub-*_sessions.tsv"  # the one name of all of a study's sessions files
 _ROLES = {column_key(spelling): role for role in Role for spelling in (role.value, role.name)}
 _ROLES |= {"feature": Role.MEASUREMENT}
+_UNIT_IN_A_LABEL = re.compile(r"(?i)(?:[(\[]|in )(years|months|weeks|days)[)\]]?$")  # as in "Follow-up (months)"
 # Our tables put an apostrophe before what a spreadsheet would take for a formula.
 _APOSTROPHE = re.compile(r"^'(?='*[=+@-])")
 
@@ -45,8 +48,10 @@ def read_dictionary(path: Path, variables: Iterable[str]) -> list[Declaration]:
     """Read a user's dictionary. A role may also be one of the `variables`."""
     table = read_table(path, lambda row: "column" in map(column_key, row), "a column called column")
     for name in table.columns:
-        if column_key(name) not in map(column_key, FIELDS):
-            raise InputError(f"{path} has the column '{name}', which no dictionary has. {choices_hint(name, FIELDS)}")
+        # The user's own remarks may stand beside, but a mistyped field would be passed over with all that it says.
+        meant = get_close_matches(name.casefold(), [field for field in FIELDS if not table.has(field)], n=1)
+        if meant:
+            raise InputError(f"{path} has the column '{name}', which no dictionary has. Did you mean '{meant[0]}'?")
     known = list(variables)
     texts = {field: table.texts(found) for field in FIELDS if (found := table.find(field))}
     declarations: dict[tuple[str, str], Declaration] = {}
@@ -92,7 +97,23 @@ def listed(text: str) -> list[str]:
     return [part.strip() for part in re.split(separator, text) if part.strip()]
 
 
-def sidecar_statements(table: Table) -> dict[str, Statement]:
+def statements_on(table: Table, declared: Mapping[str, Statement], dialects: Iterable[Dialect]) -> dict[str, Statement]:
+    """Return all that is stated of each column. The `declared` comes before the file, its sidecar and the dialects."""
+    sources = [declared, table.stated, _sidecar_statements(table)]
+    for dialect in dialects:
+        if dialect.columns:
+            sources.append({name: known for name in table.columns if (known := dialect.statement_on(name))})
+    stated: dict[str, Statement] = {}
+    for source in sources:
+        for column, statement in source.items():
+            stated[column] = stated[column].completed_by(statement) if column in stated else statement
+    for column, statement in stated.items():
+        if not statement.units and (unit := _UNIT_IN_A_LABEL.search(statement.description)):
+            stated[column] = replace(statement, units=unit[1].lower())
+    return stated
+
+
+def _sidecar_statements(table: Table) -> dict[str, Statement]:
     """Return what a table's JSON sidecar says of its columns."""
     sidecar = sidecar_of(table.path)
     if table.in_memory or not sidecar.is_file():

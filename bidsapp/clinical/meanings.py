@@ -49,7 +49,7 @@ _CATEGORIES = frozenset(("site", *CIRCUMSTANCES)) - {"head_size"}
 _MOST = {"age": OLDEST, "education": 50}  # years
 _LAST_PART = r"(?<=\d)([\W_]+[^\W_]+|[^\W\d_]+\d*)$"  # of an ID such as P01_V2 or P01b
 _FORM_STATUS = {f"{code}{decimals}" for code in "012" for decimals in ("", ".0", ",0")}
-_MOST_CODES = 12
+_MOST_CODES = 9  # as many as DXCHANGE has
 _MOST_GROUPINGS = 100  # columns of a table that are tried as IDs
 
 

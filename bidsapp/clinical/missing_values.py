@@ -4,7 +4,7 @@ A number is a code only if it looks like one and the column's other values show 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ _NEAR = 0.85  # of a code
 _VERY_FAR = 5
 _ADULT = 25  # years, and more than anyone's schooling
 _FAR_YEARS = 10
-_USUAL_CODES = (88, 99, 777, 888, 999, 8888, 9999, -9, -99, -999)
+_USUAL_CODES = (88, 99, 99.9, 777, 888, 999, 8888, 9999, -9, -99, -999)
 # 9, 77, 888, 996, 9998, 99.9, 888.8888, and the same below zero, where any single digit serves too.
 _CODE = re.compile(r"-[1-9]|-?(7+|8+|9+|9+[5-8]|9+\.9+|8+\.8+)")
 _NO_VALUE = re.compile(
@@ -141,42 +141,47 @@ def _suspects(ordered: np.ndarray) -> Suspects:
     rest = distinct[start:stop]
     if len(rest) < 2 or counts[start:stop].sum() < _LEAST_OTHERS:
         return Suspects()
-    has_decimals = bool((rest % 1).any())
-    sure, doubtful = [], []
+    is_sure = dict(_codes_above(distinct[stop:].tolist(), rest, count_of))
+    is_sure |= _codes_below(distinct[:start][::-1].tolist(), rest, count_of)
+    others = {value: count for value, count in count_of.items() if value not in is_sure}
+    doubtful = [value for value in is_sure if not is_sure[value]]
+    return Suspects(tuple(filter(is_sure.get, is_sure)), (*doubtful, *_repeated_oddly(others)))
 
+
+def _codes_above(codes: list[float], rest: np.ndarray, count_of: dict[float, int]) -> Iterator[tuple[float, bool]]:
+    """Yield the suspects among the rising `codes`, each with whether it is sure. `rest` are the other values."""
     top = rest[-1]
-    for value in distinct[stop:].tolist():
-        count, gap = count_of[value], (value - top) / (top - rest[0])
-        is_rare_by_chance = value >= 100 or value % 1 or (has_decimals and value > 10)
-        if top > _NEAR * value:
-            top = value  # as an oxygen saturation of 99 is beside one of 94, however narrow the range
-        elif gap >= _FAR and (is_rare_by_chance or count >= (2 if value > 10 else 3)):
-            sure.append(value)
-        elif (gap >= _FAR and (value > 10 or count > 1 or len(rest) == 2)) or (
-            value > 10 and gap >= _FAR / 4 and (count > 1 or (has_decimals and value >= 100))
-        ):
-            doubtful.append(value)
+    for code in codes:
+        count, gap = count_of[code], (code - top) / (top - rest[0])
+        # A true value is seldom a code by chance if that has many digits, or the others have decimals.
+        is_rare = code >= 100 or code % 1 > 0 or (code > 10 and bool((rest % 1).any()))
+        if top > _NEAR * code:
+            top = code  # as an oxygen saturation of 99 is beside one of 94, however narrow the range
+        elif gap >= _FAR and (code > 10 or count > 1 or len(rest) == 2):
+            yield code, is_rare or count >= (2 if code > 10 else 3)
+        elif gap >= _FAR / 4 and code > 10 and (count > 1 or (code >= 100 and (rest % 1).any())):
+            yield code, False
         else:
-            top = value
+            top = code
 
-    # Below zero it is the sign that tells, unless the values run up to it in their usual steps.
-    bottom = rest[0]
+
+def _codes_below(codes: list[float], rest: np.ndarray, count_of: dict[float, int]) -> Iterator[tuple[float, bool]]:
+    """Do the same for falling, negative codes. Their sign tells, unless the values run up to them in usual steps."""
+    bottom, top = rest[0], rest[-1]
     step = np.median(np.diff(rest[:_LEAST_OTHERS]))
-    for value in distinct[:start][::-1].tolist():
-        count, steps = count_of[value], (bottom - value) / step
-        is_noticeable = count > 2 or bottom - value > (top - bottom) / 8
+    for code in codes:
+        count = count_of[code]
         is_only_sign = bottom >= 0 and len(rest) > 4
-        is_apart = value <= -77 or (steps > 10 and is_noticeable) or (has_decimals and (value <= -9 or count > 1))
-        is_heaped = count > 2 * count_of[bottom] + 1 and start == 1
-        if bottom - value >= _FAR * (top - bottom) or (is_only_sign and is_apart):
-            sure.append(value)
-        elif is_only_sign and ((steps > 4 and is_noticeable) or is_heaped):
-            doubtful.append(value)
+        steps = (bottom - code) / step if count > 2 or bottom - code > (top - bottom) / 8 else 0
+        is_rare = code <= -77 or (bool((rest % 1).any()) and (code <= -9 or count > 1))
+        is_detached = code == -1 and count > 1 and bottom - code >= 2 * step
+        is_heaped = len(codes) == 1 and (is_detached or count > 2 * count_of[bottom] + 1)
+        if bottom - code >= _FAR * (top - bottom) or (is_only_sign and (is_rare or steps > 10)):
+            yield code, True
+        elif is_only_sign and (steps > 4 or is_heaped):
+            yield code, False
         else:
-            bottom = value
-
-    others = {value: count for value, count in count_of.items() if value not in (*sure, *doubtful)}
-    return Suspects(tuple(sure), (*doubtful, *_repeated_oddly(others)))
+            bottom = code
 
 
 def _repeated_oddly(count_of: dict[float, int]) -> list[float]:
@@ -188,9 +193,11 @@ def _repeated_oddly(count_of: dict[float, int]) -> list[float]:
     for end, rest in ((values[0], values[1:]), (values[-1], values[:-1])):
         if count_of[end] > 1 and max(rest[0] - end, end - rest[-1]) >= _VERY_FAR * (rest[-1] - rest[0]):
             odd.append(end)
-    for code in _USUAL_CODES:
+    has_decimals = any(value % 1 for value in values)
+    for code in filter(count_of.__contains__, _USUAL_CODES):
         commonest = max(count for value, count in count_of.items() if value not in (code, 0))
         is_ceiling = abs(code) < 100 and code - 1 in count_of
-        if count_of.get(code, 0) >= 3 * commonest and code not in odd and not is_ceiling:
+        least = max(commonest + 1, 3) if has_decimals else 3 * commonest
+        if count_of[code] >= least and code not in odd and not is_ceiling:
             odd.append(code)
     return odd

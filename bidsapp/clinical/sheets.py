@@ -1,9 +1,8 @@
 """A clinical table with its keys worked out: whose each row is, of which visit, and in which cohort's dialect."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import pandas as pd
 from bidsapp.clinical.cells import looks_like_date, looks_numeric, plain_code
 from bidsapp.clinical.clocks import DAYS_PER_UNIT, clock_column
 from bidsapp.clinical.cohorts import DIALECTS, PLAIN, REDCAP, dialect_of, programs_of
-from bidsapp.clinical.declarations import SESSIONS_FILES, Declaration, sidecar_statements
+from bidsapp.clinical.declarations import SESSIONS_FILES, Declaration, statements_on
 from bidsapp.clinical.dialects import Dialect
 from bidsapp.clinical.dictionary import BY_USER, NOTHING_STATED, Role, Statement
 from bidsapp.clinical.files import NoHeader, read_table
@@ -37,7 +36,6 @@ KEYS = {
     "day": ("days_to_visit", "days_since_entry"),
 }
 
-_UNIT_IN_A_LABEL = re.compile(r"(?i)(?:[(\[]|in )(years|months|weeks|days)[)\]]?$")
 # A column that is declared to be one of these is no key or covariate, whatever its name.
 _OVERRULING = (Role.MEASUREMENT, Role.TEST, Role.SUMMARY, Role.BACKGROUND, Role.TEXT, Role.IGNORED)
 
@@ -126,7 +124,7 @@ class Sheet:
             # Some tables can be recognised only by their people.
             self.dialect = dialect_of(self.table, self.lines)
 
-        self.stated = self._statements()
+        self.stated = statements_on(self.table, self.declared, (*self.programs, self.dialect))
         self.keys = {key: self._find_key(key, renamed) for key in KEYS} | {"participant_id": id_column}
         self._blank_stated_codes()
         self.keys["date"] = self.keys["date"] or self._running_date()
@@ -312,22 +310,6 @@ class Sheet:
         if id_column and REDCAP in self.programs:
             self.table = with_repeated_forms_as_visits(self.table, id_column)
         return id_column
-
-    def _statements(self) -> dict[str, Statement]:
-        """What the user declares comes first, and then the file, its sidecar and its dialects."""
-        sources = [self.declared, self.table.stated, sidecar_statements(self.table)]
-        for dialect in (*self.programs, self.dialect):
-            if dialect.columns:
-                sources.append({name: known for name in self.table.columns if (known := dialect.statement_on(name))})
-        stated: dict[str, Statement] = {}
-        for source in sources:
-            for column, statement in source.items():
-                stated[column] = stated[column].completed_by(statement) if column in stated else statement
-        for column, statement in stated.items():
-            # A label such as "Follow-up (months)" gives the units.
-            if not statement.units and (unit := _UNIT_IN_A_LABEL.search(statement.description)):
-                stated[column] = replace(statement, units=unit[1].lower())
-        return stated
 
     def _blank_stated_codes(self) -> None:
         for column, stated in self.stated.items():

@@ -81,7 +81,7 @@ def _roles_table(uses: list[ColumnUse]) -> Table:
         [role[0].upper() + role[1:], blocks or "none", str(len(columns)), ", ".join(columns)]
         for (role, blocks), columns in names.items()
     ]
-    note = "Only columns in a block are features. --block chooses others."
+    note = "Only columns in a block are features. --block chooses others. columns.tsv gives the evidence."
     return Table("The role of every column", ["Role", "Block", "Count", "Columns"], rows, note, is_folded=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bidsapp.analysis.summary import BlockSummary, Summary
 from bidsapp.block_specs import BLOCKS, image_specs
-from bidsapp.findings import AbsentFeatures, RawSeries, SkippedBlocks
+from bidsapp.findings import AbsentFeatures, ClassGivenAway, RawSeries, SkippedBlocks
 from bidsapp.measures.change import OFFSET_SHARE
 from bidsapp.measures.connectomes import LEAST_SHARE_OF_LONGEST
 from bidsapp.sources import SOURCES
@@ -82,6 +82,10 @@ def _from_tables(summary: Summary, blocks: list[BlockSummary]) -> Iterator[str]:
         n_features = sum(bool(use.blocks) for use in summary.columns)
         tables = in_words(list(dict.fromkeys(use.table for use in summary.columns)))
         yield f"Of the {len(summary.columns)} columns of {tables}, {n_features} were features."
+    for finding in summary.findings:
+        if isinstance(finding, ClassGivenAway):
+            names = in_words(list(finding.columns))
+            yield f"Before validation, columns that alone gave the outcome away were left out: {names}."
     if summary.visit_matching:
         yield str(summary.visit_matching)
 

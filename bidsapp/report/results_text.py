@@ -76,6 +76,8 @@ def _contrast(view: ContrastView) -> Iterator[str]:
     alike = f" among people alike in {in_words(confounders)}" if confounders else ""
     yield f"{claim}: its {target.metric_words(target.main_metric)} was {_figure(view, matched)}{alike}."
     yield _test(view, matched)
+    if not view.analysis.summary.knows_age:
+        yield "The ages were unknown, so age may explain this result."
     others = [metric.name for metric in target.metrics if metric.is_matched and metric.name != matched.metric]
     if figures := _figures(view, others):
         yield f"The model reached {figures}."

@@ -209,7 +209,7 @@ class EventColumns:
         if is_too_long and not (time.is_declared or time.stated.units):
             text = (
                 f"it reaches {years.max():g}, which is unlikely for the years since a scan. Give its units: years, "
-                "months, weeks or days. If it is an age, subtract the age at the scan."
+                "months, weeks or days. If it is an age, subtract the age at the scan. Write dates as YYYY-MM-DD."
             )
             yield Question(time.table, time.name, "units", text)
         elif years.max() > _LONGEST_YEARS or (last_ages > OLDEST).any():
