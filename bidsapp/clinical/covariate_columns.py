@@ -226,13 +226,14 @@ def _questions_on_age(sheets: Sequence[Sheet]) -> Iterator[Question]:
         table = sheet.table
         if len(table.lines) < _LEAST_ROWS:
             continue
+        # Codes for missing values are still among them, so their ends are left aside.
         ordered = np.sort(table.values, axis=0)
         n_known = np.array(table.n_numbers)
         low, middle, high = (
-            ordered[(share * (n_known - 1)).astype(int), range(len(n_known))] for share in (0.05, 0.5, 0.95)
+            ordered[(share * (n_known - 1)).astype(int), range(len(n_known))] for share in (0.15, 0.5, 0.85)
         )
-        is_spread = (high - low >= 8) & (n_known >= 0.8 * len(table.lines))
-        is_like_age = is_spread & (low >= _ADULT) & (middle >= 50) & (high <= 100)
+        is_spread = (high - low >= 6) & (n_known >= 0.8 * len(table.lines))
+        is_like_age = is_spread & (low >= _ADULT) & (middle >= 50) & (high <= 95)
         is_like_birth = is_spread & (low >= 1900) & (high <= 2000) & (middle % 1 == 0)
         like_age = [table.columns[position] for position in np.flatnonzero(is_like_age | is_like_birth)]
         with_word = [name for name in table.columns if "age" in name.casefold() and "age" in words_of(name).split()]

@@ -63,26 +63,22 @@ def cells_with(table: Table, column: str, codes: Iterable[str]) -> np.ndarray:
 
 def suspect_codes(values: np.ndarray) -> dict[int, Suspects]:
     """Judge a table's numbers, of shape (n_rows, n_columns). Return the suspects by the column's position."""
-    n_known = np.isfinite(values).sum(axis=0)
-    columns = np.flatnonzero(n_known > _LEAST_OTHERS)
-    if not len(columns):
+    if len(values) <= _LEAST_OTHERS:
         return {}
-    ordered = np.sort(values.T[columns], axis=1)  # with NaN last
-    lowest, highest = ordered[:, 0], ordered[np.arange(len(columns)), n_known[columns] - 1]
-    steps = np.diff(ordered, axis=1)
-    has_gap = np.fmax.reduce(steps, axis=1) >= _FAR / (_FAR + 1) * (highest - lowest)
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    margin = (highest - lowest) / (_FAR + 1)
+    has_gap = ~((values > lowest + margin) & (values < highest - margin)).any(axis=0)
     # Several codes need not leave one gap that large.
     ends = list(filter(looks_like_code, np.unique([*lowest[lowest <= -1], *highest[highest >= 77]]).tolist()))
-    has_code_at_end = np.isin(lowest, ends) | np.isin(highest, ends)
-    has_repeated_code = np.zeros(len(columns), dtype=bool)
+    is_judged = has_gap | np.isin(lowest, ends) | np.isin(highest, ends)
     for code in _USUAL_CODES:
-        has_repeated_code |= (ordered == code).sum(axis=1) >= 3
+        within = np.flatnonzero((lowest <= code) & (code <= highest))
+        is_judged[within] |= (values[:, within] == code).sum(axis=0) >= 3
 
-    judged = np.flatnonzero((has_gap | has_code_at_end | has_repeated_code) & (highest > lowest))
-    found = {int(columns[row]): _suspects(ordered[row, : n_known[columns[row]]]) for row in judged}
+    found = {column: _suspects(values[:, column]) for column in np.flatnonzero(is_judged & (highest > lowest)).tolist()}
     suspects = {column: result for column, result in found.items() if any(result)}
     # Where far values are common, as among counts, one that happens to be 9 or 99 says nothing.
-    n_far = sum(not any(found[int(columns[row])]) for row in judged if has_gap[row])
+    n_far = sum(not any(result) for column, result in found.items() if has_gap[column])
     if n_far > max(len(suspects), _LEAST_OTHERS):
         return {
             column: Suspects(sure)
@@ -129,8 +125,8 @@ def _is_date(text: str) -> bool:
     return True
 
 
-def _suspects(ordered: np.ndarray) -> Suspects:
-    distinct, counts = np.unique(ordered, return_counts=True)
+def _suspects(values: np.ndarray) -> Suspects:
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     count_of = dict(zip(distinct.tolist(), counts.tolist(), strict=True))
     # The codes at each end are set aside, to see what range the rest have.
     start, stop = 0, len(distinct)

@@ -164,7 +164,8 @@ def described(
 
     acquisition, notes = look_up_acquisition(visits, clinical, sidecars)
     families = read_families(clinical, label_column, is_asked="family" in plan.columns)
-    visits = [replace(visit, family=families.of_person.get(visit.person)) for visit in visits]
+    if families.column:
+        visits = [replace(visit, family=families.of_person.get(visit.person)) for visit in visits]
     variables["family"] = Lookup(
         pd.DataFrame({"family": [visit.family for visit in visits]}, dtype=object),
         {visit.row: families.faults[visit.person] for visit in visits if visit.person in families.faults},
