@@ -56,8 +56,8 @@ _MOST_GROUPINGS = 100  # columns of a table that are tried as IDs
 def check_values(clinical: Clinical) -> list[Question]:
     """Read the values that are surely codes as missing, and ask about the doubtful ones. Call it before any look-up."""
     sessions_files = [sheet for sheet in clinical.sheets if sheet.owner]
-    groups = [[sheet] for sheet in clinical.sheets if not sheet.owner] + [sessions_files] * bool(sessions_files)
-    return [question for sheets in groups for question in _check_codes(sheets, clinical)]
+    groups = [*([sheet] for sheet in clinical.sheets if not sheet.owner), sessions_files]
+    return [question for sheets in filter(None, groups) for question in _check_codes(sheets, clinical)]
 
 
 def dictionary_of(clinical: Clinical, labels: Variable | None) -> Dictionary:
@@ -143,7 +143,7 @@ class _Describer:
         )
 
     def _is_a_diagnosis(self, name: str, key: str) -> bool:
-        """DXCURREN holds a few codes, and a bone density by DXA does not."""
+        """Tell whether a column holds diagnoses. DXCURREN has a few codes, and a bone density by DXA does not."""
         if key in _LABEL_KEYS or not key.startswith(("dx", "diagnos")):
             return key in _LABEL_KEYS
         return not self.sheet.table.is_numeric(name) or len(set(self.sheet.texts(name).values())) <= _MOST_CODES
@@ -233,9 +233,10 @@ def _question_on_codes(sheets: Sequence[Sheet], name: str, doubtful: Sequence[fl
         (sheet, rows) for sheet in sheets if len(rows := np.flatnonzero(np.isin(sheet.table.values_of(name), doubtful)))
     )
     place = f"{'row' if sheet.table.in_memory else 'line'} {sheet.table.lines[rows[0]]}"
-    place += f" of {sheet.path.name}" * bool(sheet.owner) + f", and {is_suspect.sum() - 1} more" * int(
-        is_suspect.sum() > 1
-    )
+    if sheet.owner:
+        place += " of a sessions file"
+    if is_suspect.sum() > 1:
+        place += f", and {is_suspect.sum() - 1} more"
     beside = f" beside values from {others.min():g} to {others.max():g}" if len(others) else ""
     text = (
         f"it holds {listing((f'{value:g}' for value in doubtful), most=4)} ({place}){beside}. Mend the cell, "
@@ -256,8 +257,13 @@ def _questions_on_ids(sheet: Sheet, entries: Sequence[Column], clinical: Clinica
         return
     id_column = str(sheet.keys["participant_id"])
     if has_ids and id_column not in sheet.declared and "family" not in of_variable:
-        stems = sheet.table.text(id_column).str.replace(_LAST_PART, "", regex=True)
-        if may_name_people(pd.factorize(stems)[0], sex, age, is_named=False):
+        ids = sheet.table.text(id_column)
+        stems = ids.str.replace(_LAST_PART, "", regex=True)
+        # P01a and P01b of one age are twins, whom the check for look-alikes keeps together.
+        are_twins = (ids.str.len() - stems.str.len()).max() <= 1 and pd.Series(age).groupby(
+            stems.tolist()
+        ).nunique().max() <= 1
+        if not are_twins and may_name_people(pd.factorize(stems)[0], sex, age, is_named=False):
             text = (
                 "IDs that begin alike look like one person's visits, which would be on both sides of the validation. "
                 "Put the person and the visit in a column each. If each ID is a person, give it the role "

@@ -215,7 +215,7 @@ class EventColumns:
         elif years.max() > _LONGEST_YEARS or (last_ages > OLDEST).any():
             rows = np.flatnonzero(~self._people.duplicated())[last_ages > OLDEST].tolist() or [np.nanargmax(self.years)]
             visits = self._dataset.visits
-            places = (f" (line {visits[row].line})" * (visits[row].line > 0) for row in rows)
+            places = (f" (line {visits[row].line})" if visits[row].line else "" for row in rows)
             times = listing(
                 (f"{self.years[row]:g} years{place}" for row, place in zip(rows, places, strict=True)), most=3
             )

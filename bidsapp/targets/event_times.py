@@ -101,7 +101,7 @@ def questions_on_history(dataset: Dataset, text: str) -> Iterator[Question]:
         if max(filter(math.isfinite, years), default=0) > _LONGEST_YEARS:
             clocks = (dataset.entry_of(name) for name in ("date", "day", "years", "months", "age"))
             column = next((entry for entry in clocks if entry.table), dataset.entry_of("session_id"))
-            line = f" of the person on line {visit.line}" * (visit.line > 0)
+            line = f" of the person on line {visit.line}" if visit.line else ""
             question = (
                 f"it puts two visits{line} {max(filter(math.isfinite, years)):.0f} years apart. Mend the cell, or list "
                 "what means missing as its missing_codes."
