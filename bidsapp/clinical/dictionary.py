@@ -140,6 +140,11 @@ class Column(NamedTuple):
     levels: Mapping[str, str] = NOTHING_STATED.levels
 
     @property
+    def key(self) -> tuple[str, str]:
+        """What tells it from the study's other columns: its table and its name."""
+        return self.table, self.name
+
+    @property
     def is_declared(self) -> bool:
         """Whether the user gave its role, which no check then overrules."""
         return self.stated.names_role and self.stated.source == BY_USER
@@ -186,12 +191,8 @@ class Dictionary:
 
     def revised(self, columns: Iterable[Column]) -> "Dictionary":
         """Return the dictionary with these entries in the place of the old ones."""
-        new = {(column.table, column.name): column for column in columns}
-        return Dictionary(tuple(new.get((old.table, old.name), old) for old in self.columns), self.questions)
-
-    def asking(self, *questions: Question) -> "Dictionary":
-        """Return the dictionary with further questions."""
-        return Dictionary(self.columns, tuple(dict.fromkeys((*self.questions, *questions))))
+        new = {column.key: column for column in columns}
+        return Dictionary(tuple(new.get(old.key, old) for old in self.columns), self.questions)
 
     def to_frame(self) -> pd.DataFrame:
         """Return it as `columns.tsv`."""
@@ -208,9 +209,7 @@ class Dictionary:
             row |= {question.field: UNANSWERED, "evidence": f"{row['evidence']} {question.text}".strip()}
         for column in self.columns:
             if column.stated.source == BY_USER:
-                rows[column.table, column.name] = stated_cells(column.stated) | rows.get(
-                    (column.table, column.name), {}
-                )
+                rows[column.key] = stated_cells(column.stated) | rows.get(column.key, {})
         table = [{"table": table, "column": name} | row for (table, name), row in rows.items()]
         return pd.DataFrame(table, columns=list(FIELDS), dtype=object)
 

@@ -433,9 +433,9 @@ class Dataset:
     def _dictionary_in_use(self) -> Dictionary:
         """The dictionary with what this analysis made of the columns: its covariates, and the volumes it corrects."""
         sizes = [self.entries_of(name) for name, spec in self.specs.items() if spec.scales_with_head_size]
-        corrected = {entry[:2] for entries in sizes for entry in entries.values() if not entry.units}
+        corrected = {entry.key for entries in sizes for entry in entries.values() if not entry.units}
         dictionary = self.dictionary.revised(
-            entry._replace(units=SIZE) for entry in self.dictionary.columns if entry[:2] in corrected
+            entry._replace(units=SIZE) for entry in self.dictionary.columns if entry.key in corrected
         )
         return dictionary.revised(
             entry._replace(role=Role.COVARIATE, evidence="an option of the analysis")

@@ -55,7 +55,7 @@ class SheetColumn(NamedTuple):
     @property
     def key(self) -> tuple[str, str]:
         """What tells it from the study's other columns."""
-        return self.entry[:2]
+        return self.entry.key
 
     @property
     def values(self) -> np.ndarray:
@@ -93,7 +93,7 @@ class ColumnUse:
 
 def column_uses(columns: Sequence[SheetColumn], dictionary: Dictionary, blocks: Collection[str]) -> list[ColumnUse]:
     """Return what became of each column in an analysis with this dictionary and these blocks."""
-    roles = {entry[:2]: entry.role for entry in dictionary.columns}
+    roles = {entry.key: entry.role for entry in dictionary.columns}
     return [
         ColumnUse(*column.key, roles[column.key], tuple(name for name in column.blocks if name in blocks))
         for column in columns

@@ -23,7 +23,7 @@ class SheetReader:
 
     def __init__(self, clinical: Clinical, dictionary: Dictionary, visits: Sequence[Visit]) -> None:
         self._clinical = clinical
-        self._entries = {entry[:2]: entry for entry in dictionary.columns}
+        self._entries = {entry.key: entry for entry in dictionary.columns}
         self._visits = visits
         self._read: dict[Sheet, list[SheetColumn]] = {}
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import io
 
 from bidsapp.blocks import LARGEST_VALUE
-from bidsapp.clinical.files import MAX_BYTES, read_text
+from bidsapp.clinical.files import MAX_BYTES, Row, read_text
 from bidsapp.derivatives.names import sidecar_of
 from bidsapp.errors import InputError, listing
 from bidsapp.input_files import is_listed, require_file
@@ -25,8 +25,6 @@ _MISSING = ("", "na", "n/a")
 # The heading of pandas' and R's row names, and those of the two columns with which AFNI's 3dROIstats begins.
 _NO_REGIONS = ("", "File", "Sub-brick")
 _LAYOUT = "Save it with a row for each volume and a column for each region."
-
-Row = tuple[int, list[str]]  # line number, cells
 
 
 @dataclass(frozen=True)

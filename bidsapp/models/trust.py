@@ -73,7 +73,8 @@ def flags_of(
     for position, (visit, row) in enumerate(zip(dataset.visits, matrix.values, strict=True)):
         measured = dataset.timelines[visit.row].visits if dataset.timelines else [visit]
         own: list[Flag] = [flag for level in measured for flag in unusable.get(level, [])]
-        own += codes.get(position, []) if not own else []
+        if not own:
+            own += codes.get(position, [])
         if not own:
             absent = absent_blocks(row, matrix.layout)
             if any(np.isnan(row[block.span]).any() for block in matrix.layout.features if block.name not in absent):

@@ -13,6 +13,7 @@ from bidsapp.clinical.missing_values import OLDEST
 from bidsapp.clinical.moments import DAYS_PER_YEAR, per_year
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.errors import InputError, listing
+from bidsapp.stats.auc import auc
 
 _EVENT_CODES = {"1": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "no": 0.0, "false": 0.0}
 _UNITS = {1: "years", 12: "months", round(DAYS_PER_YEAR / 7): "weeks", round(DAYS_PER_YEAR): "days"}
@@ -227,7 +228,7 @@ def _are_followed_longer(first: np.ndarray, second: np.ndarray) -> bool:
     """Tell whether the first times are the longer in most pairs, by the one-sided test of Mann and Whitney at 1%."""
     if min(len(first), len(second)) < _LEAST_PEOPLE / 2:
         return False
-    ranks = pd.Series([*first, *second]).rank().to_numpy()
-    share = (ranks[: len(first)].mean() - (len(first) + 1) / 2) / len(second)
-    error = np.sqrt((len(ranks) + 1) / (12 * len(first) * len(second)))
+    times = np.concatenate([first, second])
+    share = auc(times, np.arange(len(times)) < len(first), np.ones(len(times)))
+    error = np.sqrt((len(times) + 1) / (12 * len(first) * len(second)))
     return bool(share > max(0.6, 0.5 + 2.33 * error))

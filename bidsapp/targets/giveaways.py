@@ -100,7 +100,7 @@ def without_separators(dataset: Dataset, features: Sequence[str], targets: Seque
             found |= reasons
             text = "it {}, and no other feature is left. If it did not define the groups, give it the role measurement."
             questions += [
-                Question(*lookup.entries[name][:2], "role", text.format(why)) for name, why in reasons.items()
+                Question(*lookup.entries[name].key, "role", text.format(why)) for name, why in reasons.items()
             ]
     if not found:
         return dataset
