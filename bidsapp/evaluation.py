@@ -134,7 +134,7 @@ def evaluate(
         summary, products, null = validate_externally(explanation, name, external_plan)
         products.pages |= explanation.page_files
         result = Result(summary, None, products, {target.name: model} if criteria else {}, explanation, is_named)
-        return _kept(result if null is None else result.with_null(null, n_folds=0), folder)
+        return _kept(result if null is None else result.with_null(null), folder)
 
 
 def _external_plan(recipe: str | Path, choices: Mapping[str, Any]) -> ExternalPlan:
@@ -187,7 +187,7 @@ def _run(analysis: Analysis, folder: AnalysisFolder | None, resources: Resources
         announce(tests, resources)
     for test in tests:
         null = test.run(analysis.matrix.values, resources)
-        result = _kept(result.with_null(null, len(test.splits)), folder)
+        result = _kept(result.with_null(null), folder)
     if folder:
         shutil.rmtree(folder.checkpoints, ignore_errors=True)
     return result
@@ -215,7 +215,7 @@ def _predictions(analysis: Analysis, folder: AnalysisFolder | None, resources: R
         null = read_table(folder.path / "null.tsv")
         for contrast in Summary.model_validate_json((folder.path / SUMMARY_FILE).read_bytes()).contrasts:
             if contrast.permutations:
-                result = result.with_null(null[null["contrast"] == contrast.name], contrast.permutation_folds)
+                result = result.with_null(null[null["contrast"] == contrast.name])
     return _kept(result, folder)
 
 

@@ -228,12 +228,11 @@ class Result:
         models = {target.name: FittedModel.load(_model_folder(folder, target)) for target in targets}
         return cls(summary, None if summary.card else load_recipe(str(folder / RECIPE_FILE)), products, models)
 
-    def with_null(self, null: pd.DataFrame, n_folds: int) -> "Result":
+    def with_null(self, null: pd.DataFrame) -> "Result":
         """Return the result with one contrast's rows of null.tsv, and the p values that follow from them."""
         summary = self.summary.model_copy(deep=True)
         contrast = next(contrast for contrast in summary.contrasts if contrast.name == null["contrast"].iloc[0])
         contrast.permutations = int(null["permutation"].max())
-        contrast.permutation_folds = n_folds
         n_planned = self.recipe.validation.permutations if self.recipe else contrast.permutations
         n_run = null.groupby("model", sort=False)["permutation"].max()
         contrast.stopped_after = {model: int(count) for model, count in n_run.items() if count < n_planned}

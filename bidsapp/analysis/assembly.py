@@ -20,6 +20,7 @@ from bidsapp.analysis.performance import Scored, Tables, performance_tables
 from bidsapp.analysis.permutations import null_table, why_no_test
 from bidsapp.analysis.plan import Analysis
 from bidsapp.analysis.products import Products
+from bidsapp.analysis.subgroups import subgroups_table
 from bidsapp.analysis.summary import ContrastSummary, GroupStatistics, ModelSummary, Summary, summarise
 from bidsapp.analysis.tasks import FEWEST_TESTED, Members, Task
 from bidsapp.analysis.transfer import counts_of_answers, transfer_table
@@ -36,7 +37,7 @@ from bidsapp.recipes.schema import Recipe
 from bidsapp.settings import Resources
 from bidsapp.store.names import RECIPE_FILE, SUMMARY_FILE
 from bidsapp.targets.operating_points import Aim, call_columns
-from bidsapp.validation.permutation import labelings
+from bidsapp.validation.permutation import labelings, null_statistics
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class _Assembly:
         demographics = demographics_table(members)
         tables = performance_tables(models, aims, self.prevalence, sizes)
         tables |= error_tables(models[0], self.cohort_table, self.seed) | {"demographics": [demographics]}
+        tables["subgroups"] = [subgroups_table(models[0])]
         self.add(contrast, tables)
         self.summary.findings += confounding(members, demographics, self.recipe)
         self.summary.findings += uneven_exclusions(self.cohort, members)
@@ -195,6 +197,7 @@ def validate_externally(
         summary.findings.append(NoRecordOfIds())
     model = ModelSummary(name=card.model, title=card.title, part="primary", blocks=card.blocks)
     contrast = members.summary([model], scored.rows)
+    contrast.training_ratio = scored.training_ratio
     summary.contrasts.append(contrast)
     assembly.judge(contrast, [scored], [point.aim for point in card.points], list(card.groups.values()))
     frozen = _scored(members, explanation, explanation.frozen_scores) if card.local_sites else None
@@ -203,7 +206,8 @@ def validate_externally(
     if contrast.permutation_note:
         return summary, products, None
     outcomes = labelings(members.problem, plan.permutations, plan.seed)
-    return summary, products, null_table(members.problem, [card.model], scored.scores[None, None], outcomes)
+    statistics = null_statistics(members.problem, scored.scores[None, None], outcomes)
+    return summary, products, null_table(target, [card.model], statistics)
 
 
 def counts_in_metrics(predictions: pd.DataFrame) -> pd.Series:
@@ -226,6 +230,6 @@ def _scored(members: Members, answers: ModelAnswers, scores: np.ndarray) -> Scor
         fold=first,
         scores=scores[rows],
         probabilities=probabilities,
-        variance_factor=1.0,  # the model is fixed, so only the test people's luck enters the intervals
+        training_ratio=0,
         columns=call_columns(card.points, scores[rows]),
     )

@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bidsapp.analysis.differences import differences_table
 from bidsapp.analysis.error_tables import gaps_table, with_gap_groups
-from bidsapp.analysis.performance import Scored, Tables, predictions_table, subgroup_rows, with_intervals
+from bidsapp.analysis.performance import Scored, Tables, predictions_table, with_intervals
+from bidsapp.analysis.subgroups import subgroup_rows
 from bidsapp.analysis.tasks import Members, Task
 from bidsapp.learn.inspection import ByBlock
 from bidsapp.parallel import run_tasks
@@ -107,7 +109,7 @@ def scored_models(task: Task, validation: CrossValidation) -> list[Scored]:
     """Return each model's held-out predictions, with the primary model's first."""
     models = []
     for model in task.models:
-        scored = _pooled(task.members, model, task.splits, validation.fits[model.name])
+        scored = _pooled(task, task.members, model, task.splits, validation.fits[model.name])
         models.append(scored.of_only(task.holders.get(model.name, task.members)))
     return models
 
@@ -115,6 +117,7 @@ def scored_models(task: Task, validation: CrossValidation) -> list[Scored]:
 def validation_tables(task: Task, validation: CrossValidation, models: list[Scored]) -> Tables:
     """Return the tables that need the splits and their fits, and that a saved model therefore lacks."""
     tables = {
+        "differences": [differences_table(task, models)],
         "fits": [_fits_table(scored, validation) for scored in models],
         "variants": [_variants_table(scored, validation.fits[scored.model]) for scored in models],
     }
@@ -134,7 +137,7 @@ def _tables_with_others(task: Task, validation: CrossValidation, models: list[Sc
         others = None
         if task.others and splits and model.name not in task.holders:
             answers = [fit.others for fit in validation.fits[model.name] if fit.others]
-            others = _pooled(task.others, model, splits, answers)
+            others = _pooled(task, task.others, model, splits, answers)
         if "gap" in scored.columns:
             scored, others = with_gap_groups(scored, others)
             if model is task.primary:
@@ -148,7 +151,7 @@ def _tables_with_others(task: Task, validation: CrossValidation, models: list[Sc
     return tables
 
 
-def _pooled(members: Members, model: Model, splits: Sequence[Split], answers: Sequence[Answers]) -> Scored:
+def _pooled(task: Task, members: Members, model: Model, splits: Sequence[Split], answers: Sequence[Answers]) -> Scored:
     """Join a model's answers for the test rows of all splits."""
     by_split = [part.probabilities for part in answers if part.probabilities is not None]
     return Scored(
@@ -160,6 +163,7 @@ def _pooled(members: Members, model: Model, splits: Sequence[Split], answers: Se
         fold=np.concatenate([np.full(len(split.test), split.fold) for split in splits]),
         scores=np.concatenate([part.scores for part in answers]),
         probabilities=np.concatenate(by_split) if by_split else None,
+        training_ratio=task.training_ratio,
         columns={name: np.concatenate([part.columns[name] for part in answers]) for name in answers[0].columns},
     )
 
@@ -235,7 +239,7 @@ def learning_table(
             **whole.keys,
             "training_share": share,
             "n_training": round(np.mean([len(np.unique(problem.people[split.train])) for split in splits])),
-            **with_intervals({metric: estimate}, whole.variance_factor)[0],
+            **with_intervals({metric: estimate})[0],
             **{"gain": gain.value, "gain_low": gain.ci_low, "gain_high": gain.ci_high},
             "fits_not_as_planned": sum(any(fit.notes.get(event) for event in _FIT_EVENTS) for fit in fits),
         }

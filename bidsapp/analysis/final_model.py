@@ -115,7 +115,7 @@ def fit_final_model(
         harmonize=recipe.harmonize,
         covariates=covariates,
         cohort=_training_cohort(members.covariates, people),
-        validation=ValidationScheme(cv=recipe.validation.cv, repeats=recipe.validation.repeats, folds=contrast.folds),
+        validation=ValidationScheme(cv=recipe.validation.cv, repeats=contrast.repeats, folds=contrast.folds),
         headline_metric=contrast.headline_metric,
         performance=_performance(tables["metrics"][0]),
         points=fitted.points,

@@ -1,5 +1,6 @@
 """Computes paired differences between finished analyses, from their tables and on the people they share."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -20,7 +21,7 @@ from bidsapp.targets import Target
 from bidsapp.targets.base import FEWEST_FOR_VALIDATION
 from bidsapp.targets.matching import Confounder
 from bidsapp.targets.metrics import Estimate, estimate_metrics
-from bidsapp.validation.comparison import VARIANCE_FACTOR, Difference, difference, holm
+from bidsapp.validation.comparison import Difference, difference, holm
 from bidsapp.validation.problem import Problem
 
 # Two tables of one cohort can disagree about a few people. Two cohorts that both count from sub-01 do so about most.
@@ -93,8 +94,11 @@ class Side:
         """Return the main metric and its matched form among the shared entries, where they are defined."""
         rows = self.predictions[self.entries_of(self.predictions).isin(shared)]
         repeats = [rows] if self.is_fixed else [repeat for _, repeat in rows.groupby("repeat")]
+        ratio = math.nan if self.contrast.training_ratio is None else self.contrast.training_ratio
         predictions = (
-            problem.predictions(self.target.answers.scores_in(repeat), shared.get_indexer(self.entries_of(repeat)))
+            problem.predictions(
+                self.target.answers.scores_in(repeat), shared.get_indexer(self.entries_of(repeat)), training_ratio=ratio
+            )
             for repeat in repeats
         )
         metrics = [
@@ -217,8 +221,7 @@ def _pair(side: Side, reference: Side) -> Pair | Unpaired:
         return Unpaired(side, reference, "too_few", n_in_both)
 
     metric = target.scorer.matched.name if target.scorer.matched.name in defined else target.scorer.main.name
-    variance_factor = 1.0 if side.is_fixed and reference.is_fixed else VARIANCE_FACTOR
-    result = difference(estimates[metric], reference_estimates[metric], variance_factor)
+    result = difference(estimates[metric], reference_estimates[metric])
     visits_of_one = side.visits.index.symmetric_difference(reference.visits.index)
     with_other_visits = pd.concat([one.visits["participant_id"] for one in (side, reference)]).loc[visits_of_one]
     return Pair(

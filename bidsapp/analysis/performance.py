@@ -1,7 +1,7 @@
 """Tabulates how well models did, from their predictions for people whom they had not seen."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +9,8 @@ import pandas as pd
 
 from bidsapp.analysis.tasks import Members
 from bidsapp.recipes.schema import BASELINE, COMBINED
-from bidsapp.targets.base import FEWEST_FOR_VALIDATION
-from bidsapp.targets.metrics import VARIANCE_FACTOR, Estimate, Predictions, estimate_metrics
+from bidsapp.targets.metrics import Estimate, Predictions, estimate_metrics
 from bidsapp.targets.operating_points import Aim, call_estimates
-from bidsapp.validation.comparison import difference, holm
-
-_AGE_BANDS = 3
 
 Tables = dict[str, list[pd.DataFrame]]  # the parts of each kind of table
 
@@ -31,7 +27,7 @@ class Scored:
     fold: np.ndarray
     scores: np.ndarray
     probabilities: np.ndarray | None
-    variance_factor: float = VARIANCE_FACTOR
+    training_ratio: float  # see `Predictions`
     columns: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
@@ -46,7 +42,9 @@ class Scored:
     @cached_property
     def pooled(self) -> Predictions:
         """Return the predictions of all repeats together."""
-        return self.members.problem.predictions(self.scores, self.rows, self.probabilities)
+        return self.members.problem.predictions(
+            self.scores, self.rows, self.probabilities, self.repeat, self.training_ratio
+        )
 
     def of_only(self, members: Members) -> "Scored":
         """Return the predictions for only these of its members."""
@@ -91,8 +89,6 @@ def performance_tables(
     curves = [] if primary.probabilities is None else rivals
     tables = {
         "metrics": [_metrics_table(scored) for scored in models],
-        "differences": [_differences_table(models)],
-        "subgroups": [_subgroups_table(primary)],
         "matching": [primary.members.matching_table()],
         "calibration": [
             scored.keyed(target.scorer.calibration(scored.pooled))
@@ -105,7 +101,7 @@ def performance_tables(
     }
     tables |= {kind: [primary.keyed(table)] for kind, table in target.scorer.own_tables(primary.pooled).items()}
     if prevalence is not None:
-        values = target.scorer.at_prevalence(primary.estimates, prevalence, primary.variance_factor)
+        values = target.scorer.at_prevalence(primary.estimates, prevalence)
         tables["prevalence"] = [primary.keyed(values)]
     return tables
 
@@ -132,77 +128,15 @@ def predictions_table(scored: Scored) -> pd.DataFrame:
 def _metrics_table(scored: Scored) -> pd.DataFrame:
     """Return a row for each metric. The p values are filled in when the permutation test ends."""
     n_people = scored.members.count_people(scored.rows)
-    rows = with_intervals(scored.estimates, scored.variance_factor)
+    rows = with_intervals(scored.estimates)
     return pd.DataFrame(scored.keys | {"role": scored.role} | row | {"p_value": np.nan, "n": n_people} for row in rows)
-
-
-def _differences_table(models: list[Scored]) -> pd.DataFrame:
-    """Compare the primary and the combined model with the baseline, and the rest with the primary model."""
-    primary = models[0]
-    by_name = {scored.model: scored for scored in models}
-    target = primary.members.target
-
-    def compare(first: Scored, second: Scored) -> dict:
-        metric = target.scorer.gain.name if second.model == BASELINE else target.scorer.matched.name
-        # There may be no pair of alike people: in the whole cohort, or in a few holdout splits.
-        if any(metric not in scored.estimates for scored in models):
-            metric = target.scorer.main.name
-        result = difference(first.estimates[metric], second.of_only(first.members).estimates[metric])
-        return first.keys | {
-            "reference": second.model,
-            "metric": metric,
-            **asdict(result),
-            "p_adjusted": result.p_value,
-        }
-
-    planned = []
-    if BASELINE in by_name:
-        planned = [compare(primary, by_name[BASELINE]), compare(by_name[COMBINED], by_name[BASELINE])]
-    others = [compare(scored, primary) for scored in models[1:] if scored.model not in (BASELINE, COMBINED)]
-    for row, adjusted in zip(others, holm(np.array([row["p_value"] for row in others])), strict=True):
-        row["p_adjusted"] = adjusted
-    return pd.DataFrame(planned + others)
-
-
-def _subgroups_table(scored: Scored) -> pd.DataFrame:
-    """Return the metrics for each sex, site and band of age that has enough people."""
-    rows = []
-    for grouping, values in _subgroups(scored.members.covariates).items():
-        for level in values.dropna().sort_values().unique():
-            among = (values == level).to_numpy()
-            rows += subgroup_rows(scored, grouping, level, among)
-    return pd.DataFrame(rows)
-
-
-def subgroup_rows(scored: Scored, grouping: str, level: str, among: np.ndarray) -> list[dict]:
-    """Return the plain metrics of some members, or no rows if they are too few."""
-    problem = scored.members.problem
-    people = problem.people[among]
-    n_tested = scored.members.count_people(scored.rows[among[scored.rows]])
-    if problem.target.limiting_sample_size(problem.outcomes[among], people) < FEWEST_FOR_VALIDATION or not n_tested:
-        return []
-    # Weights that make the whole cohort's groups alike do not do so for a part of it.
-    plain = [metric for metric in problem.target.scorer.metrics if not metric.is_matched]
-    estimates = estimate_metrics(plain, scored.by_repeat(among), problem.n_units)
-    keys = scored.keys | {"grouping": grouping, "level": level, "n": n_tested}
-    return [keys | row for row in with_intervals(estimates, scored.variance_factor)]
-
-
-def _subgroups(covariates: pd.DataFrame) -> dict[str, pd.Series]:
-    groupings = {name: covariates[name] for name in ("sex", "site") if name in covariates}
-    if "age" in covariates and covariates["age"].nunique() > 2:
-        ages = covariates["age"]
-        bands = pd.qcut(ages, _AGE_BANDS, labels=False, duplicates="drop")
-        titles = {band: f"{within.min():.3g} to {within.max():.3g}" for band, within in ages.groupby(bands)}
-        groupings["age"] = bands.map(titles).astype(pd.CategoricalDtype(list(dict.fromkeys(titles.values()))))
-    return {name: values for name, values in groupings.items() if values.nunique() > 1}
 
 
 def _slopes_table(scored: Scored) -> pd.DataFrame:
     return pd.DataFrame(
         scored.keys | {"outcome": name} | row
         for name, estimates in scored.members.target.scorer.calibration_slopes(scored.pooled).items()
-        for row in with_intervals(estimates, scored.variance_factor)
+        for row in with_intervals(estimates)
     )
 
 
@@ -211,19 +145,17 @@ def _calls_table(scored: Scored, aim: Aim, prevalence: float | None) -> pd.DataF
     predictions = scored.pooled
     is_case, stands_for = problem.target.scorer.states(predictions.outcomes, predictions.weights)
     estimates = call_estimates(predictions, scored.columns[aim.column], is_case, stands_for, problem.n_units)
-    rows = with_intervals(estimates, scored.variance_factor)
+    rows = with_intervals(estimates)
     if prevalence is not None:
-        values = problem.target.scorer.at_prevalence(estimates, prevalence, scored.variance_factor).drop(
-            columns="prevalence"
-        )
+        values = problem.target.scorer.at_prevalence(estimates, prevalence).drop(columns="prevalence")
         rows += values.assign(metric=values["metric"] + "_at_prevalence").to_dict("records")
     return pd.DataFrame(scored.keys | {"aim": aim.metric, "aimed_at": aim.share} | row for row in rows)
 
 
-def with_intervals(estimates: dict[str, Estimate], variance_factor: float) -> list[dict]:
+def with_intervals(estimates: dict[str, Estimate]) -> list[dict]:
     """Return a row for each estimate, with its `metric`, `value`, `ci_low` and `ci_high`."""
     rows = []
     for name, estimate in estimates.items():
-        low, high = estimate.interval(variance_factor)
+        low, high = estimate.interval()
         rows.append({"metric": name, "value": estimate.value, "ci_low": low, "ci_high": high})
     return rows

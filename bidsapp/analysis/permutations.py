@@ -1,6 +1,7 @@
 """Runs the permutation tests. Given a folder, each unit of work is saved as it ends, so an interrupted test resumes."""
 
 import hashlib
+import heapq
 import io
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,19 +19,20 @@ from bidsapp.parallel import timed_results, warn_of_memory, worker_count
 from bidsapp.progress import Pace, Progress, duration
 from bidsapp.settings import Resources
 from bidsapp.store.files import array_bytes, write_bytes
+from bidsapp.targets import Target
 from bidsapp.validation.permutation import (
     Unit,
     as_good,
+    batch_statistics,
     can_permute,
     enough_to_stop,
     labelings,
-    null_statistics,
     permutation_units,
     score_labelings,
     stopping_point,
 )
 from bidsapp.validation.problem import Problem
-from bidsapp.validation.splits import Split, blind_splits
+from bidsapp.validation.splits import Split
 
 log = logging.getLogger(__name__)
 
@@ -66,11 +68,10 @@ class PermutationTest:
         tested = self.task.models if self.task.recipe.validation.test_comparisons else [self.task.primary]
         return {model.name: model.estimator for model in tested if model.part not in ("baseline", "combined")}
 
-    @cached_property
+    @property
     def splits(self) -> list[Split]:
-        """Return the test's own folds, which are drawn without the outcomes."""
-        plan = self.task.recipe.validation
-        return blind_splits(self.task.members.problem, plan.cv, plan.seed)
+        """Return the folds, which were drawn without the outcomes."""
+        return self.task.permutation_splits
 
     @cached_property
     def units(self) -> list[Unit]:
@@ -120,7 +121,7 @@ class PermutationTest:
         """Return the rows of null.tsv. A model's rows end at its stopping point, however far the workers had got."""
         problem = self.task.members.problem
         outcomes = labelings(problem, self.n_planned, self.task.recipe.validation.seed)
-        tally = _Tally(self, outcomes)
+        tally = _Tally(self)
         description = f"Permuting {problem.target.text}"
         warn_of_memory(description, resources, self.task.worker_mb)
         n_workers = worker_count(resources, self.task.worker_mb)
@@ -128,8 +129,12 @@ class PermutationTest:
         with Progress(description, self.n_planned, "permutations", pace) as progress:
             while tally.running:
                 units = tally.next_round(n_workers)
-                for unit, scores in self._scores(units, tally.running, outcomes, matrix, resources, progress):
-                    tally.scores[:, unit.numbers.start : unit.numbers.stop, unit.split.test] = scores
+                saved = [(unit, self.saved[unit]) for unit in units if unit in self.saved]
+                pending = [unit for unit in units if unit not in self.saved]
+                computed = self._scores(pending, tally.running, outcomes, matrix, resources, progress)
+                scored = heapq.merge(saved, computed, key=lambda pair: pair[0].place)
+                for numbers, statistics in batch_statistics(problem, scored, outcomes):
+                    tally.add(numbers, statistics)
                 tally.end_round(units[-1].numbers.stop)
                 expected = tally.expected_end()
                 pace.n_tasks = sum(unit.numbers.start <= expected for unit in self.pending)
@@ -143,16 +148,14 @@ class PermutationTest:
 
     def _scores(
         self,
-        units: list[Unit],
+        pending: list[Unit],
         running: list[str],
         outcomes: np.ndarray,
         matrix: np.ndarray,
         resources: Resources,
         progress: Progress,
     ) -> Iterator[tuple[Unit, np.ndarray]]:
-        """Yield each unit's scores, saved or new. Those of a model that is no longer `running` are zero."""
-        yield from ((unit, self.saved[unit]) for unit in units if unit in self.saved)
-        pending = [unit for unit in units if unit not in self.saved]
+        """Compute, save and yield each unit's scores. Those of a model that is no longer `running` are zero."""
         jobs = [(unit.split, outcomes[unit.numbers.start : unit.numbers.stop]) for unit in pending]
         score = partial(_score_unit, self.task.members.problem, {name: self.estimators[name] for name in running})
         results = timed_results(score, jobs, resources, matrix=matrix, task_mb=self.task.worker_mb)
@@ -173,23 +176,19 @@ class PermutationTest:
 
     def _path(self, unit: Unit) -> Path:
         assert self.checkpoints
-        name = f"{self.task.members.prefix}{unit.split.fold}_{unit.numbers.start}-{unit.numbers.stop}.npy"
+        name = f"{self.task.members.prefix}{'-'.join(map(str, unit.place))}_{len(unit.numbers)}.npy"
         return self.checkpoints / name
 
 
 class _Tally:
-    """Keeps the results so far. Labelings are scored in rounds, after each of which some models' tests may end.
+    """Keeps the results so far. Labelings are scored in rounds, after each of which some models' tests may end."""
 
-    `scores` has the shape (models, labelings, rows, scores), and is zero where none was computed.
-    """
-
-    def __init__(self, test: PermutationTest, outcomes: np.ndarray) -> None:
+    def __init__(self, test: PermutationTest) -> None:
         self._test = test
-        self._problem = test.task.members.problem
-        self._outcomes = outcomes
+        self._target = test.task.members.target
+        self._statistics: dict[str, np.ndarray] = {}  # by metric, each of the shape (models, labelings)
         self._n_as_good = dict.fromkeys(test.can_stop, 0)
         self._enough = enough_to_stop(test.n_planned)
-        self.scores = np.zeros((len(test.estimators), *outcomes.shape[:2], self._problem.target.answers.n_scores))
         self.n_scored = 0  # labelings in the rounds that have ended, the true one included
         self.running = list(test.estimators)  # the models that need more
         self.null = pd.DataFrame()
@@ -205,18 +204,23 @@ class _Tally:
         end = max(self.n_scored + n_needed, busy[-1].numbers.stop)
         return [unit for unit in left if unit.numbers.start < end]
 
+    def add(self, numbers: range, statistics: Mapping[str, np.ndarray]) -> None:
+        """Keep the statistics of these labelings."""
+        for name, values in statistics.items():
+            of_all = self._statistics.setdefault(name, np.zeros((len(values), self._test.n_planned + 1)))
+            of_all[:, numbers.start : numbers.stop] = values
+
     def end_round(self, n_scored: int) -> None:
         """End the tests that have reached their stopping point, or the last labeling."""
         self.n_scored = n_scored
-        # Of all labelings, so that no digit can depend on where the rounds end.
-        null = null_table(self._problem, list(self._test.estimators), self.scores, self._outcomes)
+        null = null_table(self._target, list(self._test.estimators), self._statistics)
         self.running = []
         kept = []
         for name in self._test.estimators:
             rows = null[null["model"] == name].iloc[:n_scored]
             last = self._test.n_planned
             if name in self._n_as_good:
-                statistics = rows[self._problem.target.scorer.matched.name].to_numpy()
+                statistics = rows[self._target.scorer.matched.name].to_numpy()
                 self._n_as_good[name] = int(as_good(statistics).sum())
                 last = stopping_point(statistics, self._test.n_planned) or last
             if last >= n_scored:
@@ -252,16 +256,15 @@ def announce(tests: list[PermutationTest], resources: Resources) -> None:
     log.info("%s", " ".join(sentences))
 
 
-def null_table(problem: Problem, models: Sequence[str], scores: np.ndarray, outcomes: np.ndarray) -> pd.DataFrame:
-    """Return the rows of null.tsv, from scores of the shape (models, labelings, rows, scores)."""
+def null_table(target: Target, models: Sequence[str], statistics: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """Return the rows of null.tsv, from each metric's values in the shape (models, labelings)."""
+    n_labelings = statistics[target.scorer.main.name].shape[1]
     columns = {
-        "contrast": problem.target.name,
-        "model": np.repeat(models, len(outcomes)),
-        "permutation": np.tile(np.arange(len(outcomes)), len(models)),
+        "contrast": target.name,
+        "model": np.repeat(models, n_labelings),
+        "permutation": np.tile(np.arange(n_labelings), len(models)),
     }
-    return pd.DataFrame(
-        columns | {name: values.ravel() for name, values in null_statistics(problem, scores, outcomes).items()}
-    )
+    return pd.DataFrame(columns | {name: values.ravel() for name, values in statistics.items()})
 
 
 def _score_unit(

@@ -123,6 +123,9 @@ class ContrastSummary(BaseModel):
     best_column: BestColumn | None = None
     n_others: int = 0  # people who were scored but did not train
     folds: int = 1
+    repeats: int = 1
+    has_blind_folds: bool = False  # drawn without the outcomes, so that the permutation test uses them too
+    training_ratio: float | None = None  # see `Predictions`; None where the training sets' luck cannot be estimated
     steps: list[StepDescription] = []
     corrections: list[Correction] = []
     skipped_models: list[SkippedModel] = []
@@ -135,7 +138,7 @@ class ContrastSummary(BaseModel):
     seconds_per_fit: dict[str, float] = {}
     permutations: int = 0  # that have ended
     stopped_after: dict[str, int] = {}  # permutations, for each model whose test ended early
-    permutation_folds: int = 0  # none for a fixed model
+    permutation_folds: int = 0  # of the test's own; none if it uses those of the metrics, or a saved model
     permutation_note: str | None = None  # why there will be no p
 
     @cached_property

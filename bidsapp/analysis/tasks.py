@@ -1,7 +1,9 @@
 """Sets up each question for validation: the people it concerns, their splits, and the models to judge."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -12,6 +14,7 @@ from bidsapp.cohort.covariates import CovariateSpec, covariate_spec
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
+from bidsapp.learn.fitting import takes_batches
 from bidsapp.learn.memory import fitting_bytes
 from bidsapp.recipes.building import Model, Preparation, SkippedModel, build_models
 from bidsapp.recipes.registry import describe_corrections, describe_steps
@@ -22,7 +25,7 @@ from bidsapp.targets.matching import Confounder
 from bidsapp.targets.operating_points import Aim
 from bidsapp.validation.permutation import permuting_bytes
 from bidsapp.validation.problem import Problem, entries_of
-from bidsapp.validation.splits import Split, outer_splits
+from bidsapp.validation.splits import Split, blind_splits, outer_splits, repeats_for
 
 FEWEST_TESTED = 2  # people in each group, for a model to have metrics
 
@@ -64,6 +67,13 @@ class Members:
         visits = [self.visits[position] for position in positions]
         members = Members.of(self.target, visits, positions, self.covariates, self.confounders)
         return replace(members, problem=replace(members.problem, rows=self.problem.rows[positions]))
+
+    def matched_also_on(self, names: Sequence[str]) -> "Members":
+        """Return the same members, with these covariates as further confounders."""
+        specs = {spec.name: spec for spec in self.confounders}
+        specs |= {name: covariate_spec(name, self.covariates[name]) for name in names if name not in specs}
+        confounders = confounders_among(list(specs.values()), self.covariates, self.problem.entries)
+        return replace(self, problem=replace(self.problem, confounders=confounders), confounders=list(specs.values()))
 
     @property
     def target(self) -> Target:
@@ -176,7 +186,8 @@ class Task:
     """Holds one question with its models and splits, ready to be validated. The primary model comes first.
 
     `skipped` are the recipe's models that the cohort does not allow. `holders` has, by name, the people of each model
-    that is judged on only some of the members. `others` are scored but do not train.
+    that is judged on only some of the members. `others` are scored but do not train. If it `has_blind_folds`, its
+    splits were drawn without the outcomes.
     """
 
     members: Members
@@ -186,23 +197,27 @@ class Task:
     skipped: list[SkippedModel]
     holders: dict[str, Members] = field(default_factory=dict)
     others: Members | None = None
+    has_blind_folds: bool = False
 
     @classmethod
     def of(cls, members: Members, preparation: Preparation, others: Members | None = None) -> "Task":
         """Draw the splits and build the models that the recipe asks for."""
         plan = preparation.recipe.validation
+        models, skipped = build_models(preparation, members.target)
+        # Only a model that fits all permutations at once can afford to test on every repeat.
+        is_blind = plan.cv == "kfold" and takes_batches(models[0].estimator)
         splits = outer_splits(
             members.problem,
             plan.cv,
             folds=plan.folds,
-            repeats=plan.repeats,
+            repeats=repeats_for(members.problem) if plan.repeats == "auto" else plan.repeats,
             test_share=plan.test_share,
             seed=plan.seed,
+            is_blind=is_blind,
         )
         if others:
             splits = _with_others(splits, members, others, by_site=plan.cv == "site")
-        models, skipped = build_models(preparation, members.target)
-        return cls(members, preparation, models, splits, skipped, others=others)
+        return cls(members, preparation, models, splits, skipped, others=others, has_blind_folds=is_blind)
 
     @property
     def recipe(self) -> Recipe:
@@ -213,6 +228,20 @@ class Task:
     def primary(self) -> Model:
         """Return the model that the verdict is about."""
         return self.models[0]
+
+    @cached_property
+    def permutation_splits(self) -> list[Split]:
+        """Return the permutation test's splits. They are those of the metrics, unless the outcomes shaped those."""
+        if self.has_blind_folds or self.recipe.validation.cv == "site":
+            return self.splits
+        return blind_splits(self.members.problem, self.recipe.validation.seed)
+
+    @cached_property
+    def training_ratio(self) -> float:
+        """Return how many people train for each who is tested, or NaN if the repeats have the same training sets."""
+        if self.recipe.validation.cv not in ("kfold", "holdout") or not self.splits[-1].repeat:
+            return math.nan
+        return sum(len(split.train) for split in self.splits) / sum(len(split.test) for split in self.splits)
 
     @property
     def tested_rows(self) -> np.ndarray:
@@ -252,6 +281,10 @@ class Task:
         if self.others:
             summary.n_others = self.others.count_people(np.concatenate([split.others for split in self.splits]))
         summary.folds = sum(split.repeat == 0 for split in self.splits)
+        summary.repeats = self.splits[-1].repeat + 1
+        summary.has_blind_folds = self.has_blind_folds
+        summary.training_ratio = None if math.isnan(self.training_ratio) else self.training_ratio
+        summary.permutation_folds = 0 if self.permutation_splits is self.splits else len(self.permutation_splits)
         summary.steps = describe_steps(self.primary.estimator)
         summary.n_splits = len(self.splits)
         summary.skipped_models = self.skipped

@@ -117,7 +117,7 @@ def _row(
     It failed if it misses by more than the tolerance, and its interval excludes what was expected. It held if it misses
     by no more, and its interval rules out three times that.
     """
-    low, high = estimate.interval(variance_factor=1.0)
+    low, high = estimate.interval()
     misses = expected - np.array([estimate.value, low, high])
     miss, worst = (abs(misses[0]), np.abs(misses).max()) if is_two_sided else misses[:2]
     held = Held.UNCLEAR

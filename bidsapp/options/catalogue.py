@@ -599,7 +599,7 @@ OPTIONS = (
         Topic.VALIDATION,
         "training",
         "How many times the whole cross-validation is repeated with new splits. For `holdout` it is the number of "
-        "splits.",
+        "splits. The recipe `auto` takes 5 in a small cohort, and down to 2 in a large one.",
         metavar="N",
         parse=whole_number(1),
         recipe_key="validation.repeats",

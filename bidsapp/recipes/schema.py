@@ -183,7 +183,7 @@ class Validation(_Section):
 
     cv: Scheme = "kfold"
     folds: int = Field(default=10, ge=2)
-    repeats: int = Field(default=1, ge=1, le=100_000)
+    repeats: Annotated[int, Field(ge=1, le=100_000)] | Literal["auto"] = 1
     test_share: Share = 0.3
     permutations: int = Field(default=99, ge=0, le=1_000_000)
     test_comparisons: bool = False

@@ -213,10 +213,12 @@ def scheme_in_words(summary: Summary, recipe: Recipe) -> str:
     plan = recipe.validation
     methods = presentation_of(summary.target)
     folds = " or ".join(map(str, sorted({contrast.folds for contrast in summary.contrasts})))
-    repeated = f", repeated {plan.repeats} times" if _is_repeated(recipe) else ""
+    repeats = " or ".join(map(str, sorted({contrast.repeats for contrast in summary.contrasts})))
+    repeated = f", repeated {repeats} times" if _is_repeated(summary) else ""
+    is_blind = all(contrast.has_blind_folds for contrast in summary.contrasts)
     unit = "family" if any(contrast.n_families for contrast in summary.contrasts) else "person"
     scheme = {
-        "kfold": f"stratified {folds}-fold cross-validation",
+        "kfold": f"{'' if is_blind else 'stratified '}{folds}-fold cross-validation",
         "loo": f"leave-one-out cross-validation, with one random {unit} of each other {methods.stratum} also left out "
         "of training",
         "holdout": f"a stratified random draw that held out {plan.test_share:.0%}",
@@ -225,14 +227,14 @@ def scheme_in_words(summary: Summary, recipe: Recipe) -> str:
     return scheme + repeated
 
 
-def _is_repeated(recipe: Recipe) -> bool:
-    return recipe.validation.repeats > 1 and recipe.validation.cv != "site"
+def _is_repeated(summary: Summary) -> bool:
+    return any(contrast.repeats > 1 for contrast in summary.contrasts)
 
 
 def _validation(summary: Summary, recipe: Recipe) -> list[str]:
     plan = recipe.validation
     methods = presentation_of(summary.target)
-    is_repeated = _is_repeated(recipe)
+    is_repeated = _is_repeated(summary)
     people = "; ".join(map(group_sizes, summary.contrasts))
     met = [*recipe.cohort.include, *recipe.train_on]
     criteria = f" who met {in_words(met)}" if met else ""

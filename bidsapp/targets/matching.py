@@ -119,6 +119,16 @@ class Matching(ABC):
 
     @property
     @abstractmethod
+    def residuals(self) -> np.ndarray:
+        """Return each entry's outcome less what the confounders foretell, in a column for each positive score."""
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Return the variances of the `residuals`, up to a common factor."""
+        return np.ones(self.residuals.shape)
+
+    @property
+    @abstractmethod
     def effective_sizes(self) -> np.ndarray:
         """Return for each group how many people would give the same precision without confounding."""
 

@@ -1,10 +1,12 @@
 """Metrics of out-of-fold predictions, with intervals.
 
 Each person has an influence on a metric: for AUC, DeLong's placement. Influences are summed within a family and
-averaged over repeats. Their variance is doubled, because people also act through the training sets, and the interval
-is formed on a scale that has no bounds.
+averaged over repeats. People also act through the training sets, and the repeats show how much: a person's influence
+varies with who was trained on. That *luck* is added to the variance, and the interval is formed on a scale that has no
+bounds.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -15,7 +17,10 @@ from scipy import special, stats
 
 from bidsapp import wording
 
-VARIANCE_FACTOR = 2.0
+# The training sets' luck, as a multiple of the tested people's variance. On noise the two are equal.
+UNKNOWN_LUCK = 1.0
+MOST_LUCK = 2.0
+_LEAST_RETESTED = 0.5  # of the tested people, for the repeats of a holdout to show the luck
 Z_95 = float(stats.norm.ppf(0.975))
 # The values that a metric can take: 0 to 1, -1 to 1, 0 or more, 1 or less, and any.
 Scale = Literal["share", "correlation", "error", "explained", "unbounded"]
@@ -38,6 +43,11 @@ class Predictions:
     adjustment : ndarray of shape (n_rows, n_columns), optional
         See `Matching.adjustment`.
     probabilities : ndarray of shape (n_rows, n_scores), optional
+    repeats : ndarray of int, shape (n_rows,), optional
+        These are codes from 0. By default all rows are of one repeat.
+    training_ratio : float, default=nan
+        A model was trained on so many people for each that it scored, and each repeat drew them anew. It is 0 for a
+        saved model, and NaN if the repeats have the same training sets.
     is_matched : bool, default=False
         If true, `weights` and `pair_strata` are those of matched metrics.
     """
@@ -52,6 +62,8 @@ class Predictions:
     strata: np.ndarray
     adjustment: np.ndarray | None = None
     probabilities: np.ndarray | None = None
+    repeats: np.ndarray | None = None
+    training_ratio: float = math.nan
     is_matched: bool = False
 
     @cached_property
@@ -84,26 +96,93 @@ class Estimate:
     ----------
     value : float
     influence : ndarray of shape (n_units,)
-        Its sum of squares is the sampling variance.
+        Its sum of squares is the variance that is owed to the tested people.
     n_counted : float
         So many people are in the ratio's denominator. This stands in where the variance says nothing.
     scale : {"share", "correlation", "error", "explained", "unbounded"}, default="share"
+    luck : ndarray of shape (n_repeats, n_units), optional
+        Its sum of squares is the variance that is owed to the training sets. It has no rows for a saved model, and is
+        None where the design gives no way to estimate it.
     """
 
     value: float
     influence: np.ndarray
     n_counted: float
     scale: Scale = "share"
+    luck: np.ndarray | None = None
 
-    def interval(self, variance_factor: float = VARIANCE_FACTOR) -> tuple[float, float]:
+    @classmethod
+    def of_rows(
+        cls,
+        value: float,
+        influences: np.ndarray,
+        predictions: Predictions,
+        n_units: int,
+        n_counted: float,
+        scale: Scale,
+    ) -> "Estimate":
+        """Return an estimate from each row's weighted influence. The rows may be those of several repeats."""
+        repeats = np.zeros(len(influences), dtype=int) if predictions.repeats is None else predictions.repeats
+        cells = (repeats - repeats.min()) * n_units + predictions.units
+        size = (np.ptp(repeats) + 1) * n_units
+        is_tested = np.bincount(cells, minlength=size).reshape(-1, n_units) > 0
+        # A person's rows share one weight over all repeats.
+        by_repeat = np.bincount(cells, influences, size).reshape(-1, n_units) * is_tested.sum(axis=0)
+        return cls.of_repeats(value, by_repeat, is_tested, predictions.training_ratio, n_counted, scale)
+
+    @classmethod
+    def of_repeats(
+        cls, value: float, influences: np.ndarray, is_tested: np.ndarray, ratio: float, n_counted: float, scale: Scale
+    ) -> "Estimate":
+        """Return an estimate from the (n_repeats, n_units) influences. `ratio` is `Predictions.training_ratio`.
+
+        Leaving out a share q of the training people moves an influence by q / (1 - q) of the variance that drawing
+        all of them anew would give it. So the variance over the repeats is multiplied by `ratio`.
+        """
+        n_tests = is_tested.sum(axis=0)
+        mean = influences.sum(axis=0) / np.maximum(n_tests, 1)
+        share_retested = np.mean(n_tests[n_tests > 0] > 1)
+        luck = None
+        if ratio == 0:
+            luck = influences[:0]
+        elif ratio > 0 and share_retested >= _LEAST_RETESTED:
+            luck = (influences - mean) * is_tested * np.sqrt(ratio / share_retested / np.maximum(n_tests - 1, 1))
+        return cls(float(value), mean, float(n_counted), scale, luck)
+
+    @property
+    def is_of_saved_model(self) -> bool:
+        """Tell whether the model was fixed beforehand, so that no training set's luck enters."""
+        return self.luck is not None and not len(self.luck)
+
+    @property
+    def variance_factor(self) -> float:
+        """Return the whole variance as a multiple of that which is owed to the tested people."""
+        if self.is_of_saved_model:
+            return 1.0
+        of_tested = np.sum(self.influence**2)
+        if self.luck is None or of_tested < 1e-12:
+            return 1 + UNKNOWN_LUCK
+        return 1 + min(float(np.sum(self.luck**2) / of_tested), MOST_LUCK)
+
+    @property
+    def variance(self) -> float:
+        """Return the variance that the tested people and the training sets give together."""
+        return self.variance_factor * float(np.sum(self.influence**2))
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Return Satterthwaite's degrees of freedom of the variance, which are few where a few people carry it."""
+        squares = self.influence**2
+        return float(2 * squares.sum() ** 2 / np.sum(squares**2)) if squares.any() else math.inf
+
+    def interval(self) -> tuple[float, float]:
         """Return the 95% interval, formed on the logit scale, on Fisher's, or on that of the unexplained part's log."""
         value = self.value
-        variance = variance_factor * np.sum(self.influence**2)
         if self.scale == "share":
-            return self._interval_of_share(variance, variance_factor)
+            return self._interval_of_share()
         if self.scale == "correlation":
-            return self._interval_of_correlation(variance, variance_factor)
-        margins = self._standard_errors * np.sqrt(variance) * np.array([-1, 1])
+            return self._interval_of_correlation()
+        margins = self._standard_errors * np.sqrt(self.variance) * np.array([-1, 1])
         if self.scale == "unbounded":
             low, high = value + margins
         elif self.scale == "error":
@@ -114,36 +193,28 @@ class Estimate:
 
     @property
     def _standard_errors(self) -> float:
-        """Return how many standard errors the interval spans on each side.
+        """Return how many standard errors the interval spans on each side. A few large errors can carry a metric."""
+        return Z_95 if self.scale == "unbounded" else float(stats.t.ppf(0.975, self.degrees_of_freedom))
 
-        A few large errors can carry a number's metric, and its variance is then itself uncertain. Student's t with
-        Satterthwaite's degrees of freedom allows for that.
-        """
-        squares = self.influence**2
-        if self.scale == "unbounded" or not squares.any():
-            return Z_95
-        shares = squares / squares.sum()
-        return float(stats.t.ppf(0.975, 2 / np.sum(shares**2)))
-
-    def _interval_of_correlation(self, variance: float, variance_factor: float) -> tuple[float, float]:
+    def _interval_of_correlation(self) -> tuple[float, float]:
         if abs(self.value) >= 1 - 1e-12:
             return float(self.value), float(self.value)
         # Constant predictions have no influences to go by.
-        margin = self._standard_errors * np.sqrt(variance or variance_factor / self.n_counted) / (1 - self.value**2)
+        variance = self.variance or self.variance_factor / self.n_counted
+        margin = self._standard_errors * np.sqrt(variance) / (1 - self.value**2)
         centre = np.arctanh(self.value)
         # Each fold's errors oppose those of its training set, which takes a useless model's correlation well below 0.
-        is_cross_validated = variance_factor > 1
-        upper_centre = max(centre, 0) if is_cross_validated else centre
+        upper_centre = centre if self.is_of_saved_model else max(centre, 0)
         return float(np.tanh(centre - margin)), float(np.tanh(upper_centre + margin))
 
-    def _interval_of_share(self, variance: float, variance_factor: float) -> tuple[float, float]:
+    def _interval_of_share(self) -> tuple[float, float]:
         """Return the interval on the logit scale, or Wilson's at 0 and 1, where there is no logit."""
-        value = self.value
+        value, variance = self.value, self.variance
         if 1e-9 < value < 1 - 1e-9 and variance > 1e-12:
             margin = Z_95 * np.sqrt(variance) / (value * (1 - value))
             low, high = special.expit(special.logit(value) + np.array([-margin, margin]))
         else:
-            n = self.n_counted / variance_factor
+            n = self.n_counted / self.variance_factor
             margin = Z_95 * np.sqrt(max(value * (1 - value), 0) / n + Z_95**2 / (4 * n**2))
             low, high = (value + Z_95**2 / (2 * n) + np.array([-margin, margin])) / (1 + Z_95**2 / n)
         return max(float(low), 0), min(float(high), 1)
@@ -202,38 +273,37 @@ class Metric:
         return replace(self, name=f"{self.name}_matched", title=title, is_matched=True)
 
     def estimate(self, predictions: Predictions, n_units: int) -> Estimate | None:
-        """Estimate the metric from one repeat's predictions, or return None where it is not defined."""
+        """Estimate the metric from some predictions, or return None where it is not defined."""
         if self.is_matched:
             predictions = predictions.matched
         if not predictions.weights.any():
             return None
         ratios = [ratio for ratio in self.ratios(predictions) if predictions.weights @ ratio.denominator]
-        parts = [_estimate_ratio(ratio, predictions, n_units) for ratio in ratios]
-        if not parts:
+        if not ratios:
             return None
-        return Estimate(
-            float(np.mean([part.value for part in parts])),
-            np.mean([part.influence for part in parts], axis=0),
-            sum(part.n_counted for part in parts),
-            self.scale,
-        )
+        values, influences, counts = zip(*(_estimate_ratio(ratio, predictions) for ratio in ratios), strict=True)
+        influence = np.mean(influences, axis=0)
+        return Estimate.of_rows(float(np.mean(values)), influence, predictions, n_units, sum(counts), self.scale)
 
 
 def estimate_metrics(metrics: Sequence[Metric], repeats: Iterable[Predictions], n_units: int) -> dict[str, Estimate]:
     """Estimate each metric that is defined in at least one repeat, as its mean over those."""
     estimates: dict[str, list[Estimate]] = {metric.name: [] for metric in metrics}
     tested: dict[str, list[np.ndarray]] = {metric.name: [] for metric in metrics}
+    ratio = math.nan
     for predictions in repeats:
+        ratio = predictions.training_ratio
         is_tested = np.bincount(predictions.units, minlength=n_units) > 0
         for metric in metrics:
             estimate = metric.estimate(predictions, n_units)
             if estimate:
                 estimates[metric.name].append(estimate)
                 tested[metric.name].append(is_tested)
-    return {name: _over_repeats(parts, np.array(tested[name])) for name, parts in estimates.items() if parts}
+    return {name: _over_repeats(parts, np.array(tested[name]), ratio) for name, parts in estimates.items() if parts}
 
 
-def _estimate_ratio(ratio: Ratio, predictions: Predictions, n_units: int) -> Estimate:
+def _estimate_ratio(ratio: Ratio, predictions: Predictions) -> tuple[float, np.ndarray, float]:
+    """Return the ratio's value, each row's weighted influence, and the number of people in its denominator."""
     weights = predictions.weights
     groups = predictions.groups
     total = weights @ ratio.denominator
@@ -241,13 +311,13 @@ def _estimate_ratio(ratio: Ratio, predictions: Predictions, n_units: int) -> Est
     influence = (ratio.numerator - value * ratio.denominator) * ratio.rows_per_term / total
     group_weights = np.maximum(np.bincount(groups, weights), 1e-300)
     influence -= (np.bincount(groups, weights * influence) / group_weights)[groups]
-    n_counted = weights @ (ratio.denominator > 0) / ratio.rows_per_term
-    return Estimate(value, np.bincount(predictions.units, weights * influence, n_units), n_counted)
+    return value, weights * influence, weights @ (ratio.denominator > 0) / ratio.rows_per_term
 
 
-def _over_repeats(parts: list[Estimate], tested: np.ndarray) -> Estimate:
-    """Average the repeats. `tested` is (n_repeats, n_units), as a holdout tests only some, who then weigh more."""
-    share_tested = tested.sum(axis=1) / tested.any(axis=0).sum()
-    influence = share_tested @ np.array([part.influence for part in parts]) / np.maximum(tested.sum(axis=0), 1)
+def _over_repeats(parts: list[Estimate], is_tested: np.ndarray, ratio: float) -> Estimate:
+    """Average the repeats. `is_tested` is (n_repeats, n_units), as a holdout tests only some, who then weigh more."""
+    share_tested = is_tested.sum(axis=1) / is_tested.any(axis=0).sum()
+    influences = share_tested[:, None] * np.array([part.influence for part in parts])
     n_counted = np.mean(np.array([part.n_counted for part in parts]) / share_tested)
-    return Estimate(float(np.mean([part.value for part in parts])), influence, float(n_counted), parts[0].scale)
+    value = np.mean([part.value for part in parts])
+    return Estimate.of_repeats(float(value), influences, is_tested, ratio, float(n_counted), parts[0].scale)

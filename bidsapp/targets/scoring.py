@@ -141,9 +141,7 @@ class Scorer(ABC):
         """Return which rows are cases, by default code 0, and for how many each stands. An unknown state counts 0."""
         return outcomes == 0, np.ones(len(outcomes))
 
-    def at_prevalence(
-        self, estimates: Mapping[str, Estimate], prevalence: float, variance_factor: float
-    ) -> pd.DataFrame:
+    def at_prevalence(self, estimates: Mapping[str, Estimate], prevalence: float) -> pd.DataFrame:
         """Return the rows of prevalence.tsv."""
         return pd.DataFrame()
 
@@ -184,8 +182,9 @@ def slopes_of_risks(
 
 def _estimates(found: dict[str, Coefficient], predictions: Predictions, weights: np.ndarray) -> dict[str, Estimate]:
     total = weights.sum()
+    n_units = predictions.units.max() + 1
     return {
-        name: Estimate(value, np.bincount(predictions.units, weights * influences / total), total, "unbounded")
+        name: Estimate.of_rows(value, weights * influences / total, predictions, n_units, total, "unbounded")
         for name, (value, influences) in found.items()
     }
 

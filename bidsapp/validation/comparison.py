@@ -1,15 +1,15 @@
-"""Differences between models that were judged on the same people."""
+"""Differences between models that were judged on the same people, and the test of what features add to a baseline."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
-from bidsapp.targets.metrics import Z_95, Estimate
+from bidsapp.stats.confounding import Adjustment
+from bidsapp.targets.matching import Matching
+from bidsapp.targets.metrics import MOST_LUCK, Z_95, Estimate, Predictions
 
-# Pairing cancels much of the test people's luck, but none of the training sets'. With the factor of 2 that
-# serves single metrics, intervals covered the truth in as few as 87% of simulated cohorts.
-VARIANCE_FACTOR = 3.0
+_LEAST_VARIANCE = 1e-6  # someone whose outcome is certain still needs a weight
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,51 @@ class Difference:
     p_value: float
 
 
-def difference(first: Estimate, second: Estimate, variance_factor: float = VARIANCE_FACTOR) -> Difference:
-    """Compare two estimates by DeLong's paired test. By default the variance is tripled, as training sets overlap."""
+def difference(first: Estimate, second: Estimate) -> Difference:
+    """Compare two estimates by DeLong's paired test, with the luck of the training sets added to its variance."""
     value = first.value - second.value
-    error = np.sqrt(variance_factor * np.sum((first.influence - second.influence) ** 2))
+    paired = Estimate(value, first.influence - second.influence, first.n_counted, luck=_paired_luck(first, second))
+    # Pairing cancels much of the tested people's variance, but little of the luck.
+    factor = 1 + MOST_LUCK if paired.luck is None else paired.variance_factor
+    error = np.sqrt(factor * np.sum(paired.influence**2))
     p = 2 * stats.norm.sf(abs(value) / error) if error > 1e-12 else float(abs(value) < 1e-12)
     widest = {"share": 1, "correlation": 2}.get(first.scale, np.inf)
     low, high = np.clip(value + Z_95 * error * np.array([-1, 1]), -widest, widest)
     return Difference(value, float(low), float(high), float(p))
+
+
+def _paired_luck(first: Estimate, second: Estimate) -> np.ndarray | None:
+    if first.luck is None or second.luck is None:
+        return None
+    if first.luck.shape == second.luck.shape:
+        return first.luck - second.luck
+    return np.concatenate([first.luck, second.luck])  # repeats that cannot be paired count as independent
+
+
+def added_value_p(predictions: Predictions, matching: Matching, entries: np.ndarray, n_units: int) -> float:
+    """Test whether held-out scores say anything of the outcome beyond the matching's variables, and return p.
+
+    The statistic is the covariance of what those variables leave of the outcome and of the score (Shah and Peters
+    2020). It is the score test of adding the score to their regression. It is one-sided, since a useful model's scores
+    rise with the outcome. `entries` gives each row's place in the matching.
+    """
+    weights = predictions.weights
+    design = matching.design[entries]
+    products = np.zeros(len(weights))
+    for residuals, variances, scores in zip(
+        matching.residuals[entries].T, matching.variances[entries].T, predictions.scores.T, strict=False
+    ):
+        adjustment = Adjustment(design, weights * np.maximum(variances, _LEAST_VARIANCE))
+        products += residuals * adjustment.standardised(scores)
+    n_people = weights.sum()
+    n_free = n_people - adjustment.rank - 1
+    if n_free < 1 or not products.any():
+        return 1.0
+    value = weights @ products / n_people
+    # Each of the design's columns costs a degree of freedom, which the residuals do not show.
+    influences = weights * (products - value) / np.sqrt(n_people * n_free)
+    estimate = Estimate.of_rows(value, influences, predictions, n_units, n_people, "unbounded")
+    return float(stats.t.sf(value / np.sqrt(estimate.variance), estimate.degrees_of_freedom))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

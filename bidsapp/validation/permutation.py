@@ -2,14 +2,15 @@
 
 Its null is that the features say nothing of the outcome beyond the confounders. Permuted labelings keep their relation
 to the confounders. For each one, on folds drawn without the labels, everything that saw a label is refitted, and so
-are the matching weights.
+are the matching weights. Over several repeats of the folds, the statistic is the mean of theirs.
 
 A model that must be refitted for one labeling at a time is tested only until it is plain that p is above 0.05, by the
 sequential rule of Besag and Clifford (1991, Biometrika 78:301-304).
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -35,6 +36,11 @@ class Unit:
 
     split: Split
     numbers: range
+
+    @property
+    def place(self) -> tuple[int, int, int]:
+        """Return its first labeling, its repeat and its fold, by which units are ordered."""
+        return self.numbers.start, self.split.repeat, self.split.fold
 
 
 def labelings(problem: Problem, n_permutations: int, seed: int) -> np.ndarray:
@@ -117,12 +123,21 @@ def _parts(n_labelings: int, n_rows: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, n_labelings, size)]
 
 
-def pooled_scores(problem: Problem, units: list[Unit], scores: list[np.ndarray]) -> np.ndarray:
-    """Join what `score_labelings` gave for each unit into (n_models, n_labelings, n_rows, n_scores)."""
-    pooled = np.zeros((len(scores[0]), units[-1].numbers.stop, len(problem.rows), problem.target.answers.n_scores))
-    for unit, unit_scores in zip(units, scores, strict=True):
-        pooled[:, unit.numbers.start : unit.numbers.stop, unit.split.test] = unit_scores
-    return pooled
+def batch_statistics(
+    problem: Problem, scored_units: Iterable[tuple[Unit, np.ndarray]], labelings: np.ndarray
+) -> Iterator[tuple[range, dict[str, np.ndarray]]]:
+    """Yield the numbers of each batch of labelings with their `null_statistics`, averaged over the repeats.
+
+    The units come in the order of `permutation_units`, each with what `score_labelings` gave for it.
+    """
+    for numbers, of_batch in groupby(scored_units, key=lambda scored: scored[0].numbers):
+        by_repeat = []
+        for _, of_repeat in groupby(of_batch, key=lambda scored: scored[0].split.repeat):
+            units, scores = zip(*of_repeat, strict=True)
+            order = np.argsort(np.concatenate([unit.split.test for unit in units]))
+            pooled = np.concatenate(scores, axis=2).take(order, axis=2)
+            by_repeat.append(null_statistics(problem, pooled, labelings[numbers.start : numbers.stop]))
+        yield numbers, {name: np.mean([own[name] for own in by_repeat], axis=0) for name in by_repeat[0]}
 
 
 def null_statistics(problem: Problem, scores: np.ndarray, labelings: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """One question's data, as validation sees it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,7 +102,12 @@ class Problem:
         return Samples(whole.matrix, self.rows, whole.columns, self.units, whole.memo)
 
     def predictions(
-        self, scores: np.ndarray, rows: np.ndarray | slice = slice(None), probabilities: np.ndarray | None = None
+        self,
+        scores: np.ndarray,
+        rows: np.ndarray | slice = slice(None),
+        probabilities: np.ndarray | None = None,
+        repeats: np.ndarray | None = None,
+        training_ratio: float = math.nan,
     ) -> Predictions:
         """Return the predictions that these scores make for these positions among the problem's rows."""
         entries = self.entries[rows]
@@ -117,6 +123,8 @@ class Problem:
             strata=matching.strata[entries],
             adjustment=matching.adjustment[entries],
             probabilities=probabilities,
+            repeats=repeats,
+            training_ratio=training_ratio,
         )
 
 

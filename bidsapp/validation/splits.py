@@ -1,5 +1,6 @@
 """Outer splits. A person's visits, and a family's members, are always on one side."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,11 +11,17 @@ from bidsapp.settings import Scheme
 from bidsapp.validation.problem import Problem
 
 PERMUTATION_FOLDS = 10
+# By default a cohort is split until its limiting group has been tested this often in all, within these bounds.
+_TESTS_WANTED = 500
+_REPEATS = (2, 5)  # two are the fewest that show the training sets' luck
+_MOST_DRAWS = 20  # of blind folds for one repeat
 # Separate streams of random numbers.
 _OUTER = 0
 _BLIND = 1
 LABEL_STREAM = 2
 _THINNING = 3
+
+_Sides = tuple[np.ndarray, np.ndarray]  # whether each unit trains, and whether it is tested
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +39,19 @@ class Split:
     others: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
 
 
+def repeats_for(problem: Problem) -> int:
+    """Return the default number of repeats. The larger the cohort, the less its figure depends on the split."""
+    size = problem.target.limiting_sample_size(problem.outcomes, problem.units)
+    return int(np.clip(math.ceil(_TESTS_WANTED / max(size, 1)), *_REPEATS))
+
+
 def outer_splits(
-    problem: Problem, scheme: Scheme, *, folds: int, repeats: int, test_share: float, seed: int
+    problem: Problem, scheme: Scheme, *, folds: int, repeats: int, test_share: float, seed: int, is_blind: bool = False
 ) -> list[Split]:
-    """Return the splits that give the metrics. They are balanced on the target's bands and, within those, on sites."""
+    """Return the splits that give the metrics. They are balanced on the target's bands and, within those, on sites.
+
+    Folds for which `is_blind` is true are balanced on sites alone, so that a permutation test can use them too.
+    """
     if scheme == "site":
         return _site_splits(problem, seed)
     kinds = _bands_of_units(problem)
@@ -43,17 +59,21 @@ def outer_splits(
     sites = problem.sites[problem.unit_rows]
     splits = []
     for repeat in range(repeats):
-        rng = np.random.default_rng([seed, _OUTER, repeat])
-        if scheme == "kfold":
-            fold_of = assign_folds([kinds, sites], n_folds, rng)
-            sides = [(fold_of != fold, fold_of == fold) for fold in np.unique(fold_of)]
+        rng = np.random.default_rng([seed, _BLIND if is_blind else _OUTER, repeat])
+        if is_blind:
+            # Chance can put nearly all of a rare outcome into one fold, whose training set could then learn nothing.
+            for _ in range(_MOST_DRAWS):
+                drawn = _splits(problem, repeat, _folds([sites], n_folds, rng), seed)
+                if all(_can_train(problem, split) for split in drawn):
+                    break
+            splits += drawn
+        elif scheme == "kfold":
+            splits += _splits(problem, repeat, _folds([kinds, sites], n_folds, rng), seed)
         elif scheme == "holdout":
             is_held_out = _holdout(kinds, test_share, rng)
-            sides = [(~is_held_out, is_held_out)]
+            splits += _splits(problem, repeat, [(~is_held_out, is_held_out)], seed)
         else:
-            sides = [_leave_one_out(kinds, unit, rng) for unit in range(problem.n_units)]
-        for fold, (train, test) in enumerate(sides):
-            splits.append(_split(problem, repeat, fold, train[problem.units], test[problem.units], seed))
+            splits += _splits(problem, repeat, [_leave_one_out(kinds, unit, rng) for unit in range(len(kinds))], seed)
     if not all(_can_train(problem, split) for split in splits):
         raise InputError(
             f"{problem.target.text} has too few families: every training set needs two or more for each group. "
@@ -62,15 +82,11 @@ def outer_splits(
     return splits
 
 
-def blind_splits(problem: Problem, scheme: Scheme, seed: int) -> list[Split]:
-    """Return the permutation test's folds. Stratified ones would favour the true labels over permuted ones."""
-    if scheme == "site":
-        return _site_splits(problem, seed)
-    rng = np.random.default_rng([seed, _BLIND])
-    fold_of = assign_folds([problem.sites[problem.unit_rows]], min(PERMUTATION_FOLDS, problem.n_units), rng)[
-        problem.units
-    ]
-    return [_split(problem, 0, fold, fold_of != fold, fold_of == fold, seed) for fold in np.unique(fold_of)]
+def blind_splits(problem: Problem, seed: int) -> list[Split]:
+    """Return folds for the permutation test alone. Stratified ones would favour the true labels over permuted ones."""
+    n_folds = min(PERMUTATION_FOLDS, problem.n_units)
+    sides = _folds([problem.sites[problem.unit_rows]], n_folds, np.random.default_rng([seed, _BLIND]))
+    return _splits(problem, 0, sides, seed)
 
 
 def thinned_splits(problem: Problem, splits: list[Split], n_kept: int, n_parts: int) -> list[Split]:
@@ -97,6 +113,16 @@ def _can_train(problem: Problem, split: Split) -> bool:
     return bool(problem.target.is_learnable(problem.outcomes[None, split.train], problem.units[split.train])[0])
 
 
+def _folds(strata: list[np.ndarray], n_folds: int, rng: np.random.Generator) -> list[_Sides]:
+    fold_of = assign_folds(strata, n_folds, rng)
+    return [(fold_of != fold, fold_of == fold) for fold in np.unique(fold_of)]
+
+
+def _splits(problem: Problem, repeat: int, sides: list[_Sides], seed: int) -> list[Split]:
+    units = problem.units
+    return [_split(problem, repeat, fold, train[units], test[units], seed) for fold, (train, test) in enumerate(sides)]
+
+
 def _split(problem: Problem, repeat: int, fold: int, train: np.ndarray, test: np.ndarray, seed: int) -> Split:
     """Return a split, from one boolean per row in each of `train` and `test`."""
     split_seed = int(np.random.SeedSequence([seed, repeat, fold]).generate_state(1)[0])
@@ -112,7 +138,7 @@ def _holdout(kinds: np.ndarray, test_share: float, rng: np.random.Generator) -> 
     return is_held_out
 
 
-def _leave_one_out(kinds: np.ndarray, unit: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _leave_one_out(kinds: np.ndarray, unit: int, rng: np.random.Generator) -> _Sides:
     """Hold out a unit, and drop one of every other kind from training, lest the groups' sizes give it away."""
     test = np.arange(len(kinds)) == unit
     train = ~test

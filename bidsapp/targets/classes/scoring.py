@@ -138,6 +138,15 @@ class ClassMatching(Matching):
     def effective_sizes(self) -> np.ndarray:
         return np.bincount(self.outcomes, self.weights, self.n_groups)
 
+    @property
+    def residuals(self) -> np.ndarray:
+        codes = positive_classes(self.n_groups)
+        return (self.outcomes[:, None] == codes) - self.chances[:, codes]
+
+    @property
+    def variances(self) -> np.ndarray:
+        return (self.chances * (1 - self.chances))[:, positive_classes(self.n_groups)]
+
     @cached_property
     def overlaps(self) -> bool:
         enough = np.minimum(LEAST_EFFECTIVE_PEOPLE, np.bincount(self.outcomes) / 2)
@@ -185,10 +194,6 @@ class ClassScorer(Scorer):
     metrics = CLASS_METRICS
     tested_metrics = ("auc", "auc_matched")
     training_note = "training accuracy"
-
-    @property
-    def gain(self) -> Metric:
-        return self.matched
 
     def statistic(self, scores: np.ndarray, labelings: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return mean_auc(scores, labelings, weights)
@@ -260,16 +265,14 @@ class ClassScorer(Scorer):
             rows.append(row)
         return pd.DataFrame(rows)
 
-    def at_prevalence(
-        self, estimates: Mapping[str, Estimate], prevalence: float, variance_factor: float
-    ) -> pd.DataFrame:
+    def at_prevalence(self, estimates: Mapping[str, Estimate], prevalence: float) -> pd.DataFrame:
         """Give PPV and NPV by Bayes' rule, with the interval of the likelihood ratio (Mercaldo et al. 2007)."""
         if len(self.names) > 2:
             return pd.DataFrame()
         sensitivity = estimates["sensitivity"]
         specificity = estimates["specificity"]
-        ppv = _predictive_value(prevalence, sensitivity, specificity, variance_factor)
-        npv = _predictive_value(1 - prevalence, specificity, sensitivity, variance_factor)
+        ppv = _predictive_value(prevalence, sensitivity, specificity)
+        npv = _predictive_value(1 - prevalence, specificity, sensitivity)
         rows = [(prevalence, "ppv", *ppv), (prevalence, "npv", *npv)]
         return pd.DataFrame(rows, columns=["prevalence", "metric", "value", "ci_low", "ci_high"])
 
@@ -294,12 +297,12 @@ class ClassScorer(Scorer):
         return net_benefit(prevalence * sensitivity, (1 - prevalence) * false_positive_rate, prevalence)
 
 
-def _predictive_value(prior: float, recall: Estimate, other_recall: Estimate, variance_factor: float) -> np.ndarray:
+def _predictive_value(prior: float, recall: Estimate, other_recall: Estimate) -> np.ndarray:
     """Return the chance that a call for one class is right, and the ends of its interval."""
     # Half a person keeps the ratio finite where nobody was misclassified.
     true_rate = max(recall.value, 0.5 / recall.n_counted)
     false_rate = max(1 - other_recall.value, 0.5 / other_recall.n_counted)
-    variance = (1 - true_rate) / (true_rate * recall.n_counted)
-    variance += (1 - false_rate) / (false_rate * other_recall.n_counted)
-    margin = Z_95 * np.sqrt(variance_factor * variance)
+    variance = recall.variance_factor * (1 - true_rate) / (true_rate * recall.n_counted)
+    variance += other_recall.variance_factor * (1 - false_rate) / (false_rate * other_recall.n_counted)
+    margin = Z_95 * np.sqrt(variance)
     return special.expit(special.logit(prior) + np.log(true_rate / false_rate) + np.array([0, -margin, margin]))

@@ -86,6 +86,10 @@ class NumberMatching(Matching):
         return np.array([self.shares.sum() * self._unexplained])
 
     @property
+    def residuals(self) -> np.ndarray:
+        return self._residuals[:, None]
+
+    @property
     def overlaps(self) -> bool:
         enough = min(LEAST_EFFECTIVE_PEOPLE, self.shares.sum() / 2)
         return bool(self._unexplained >= 1 - MOST_EXPLAINED and self.effective_sizes[0] >= enough)

@@ -65,6 +65,16 @@ class SurvivalMatching(Matching):
             sizes.append(members.sum() * min(kept, 1))
         return np.array(sizes)
 
+    @property
+    def residuals(self) -> np.ndarray:
+        """Return the martingale residuals of the Cox model of the confounders."""
+        return is_event(self.outcomes)[:, None] - self.variances
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        """Return the number of events that the Cox model of the confounders expects of each person."""
+        return RiskSets(self.outcomes[None], self.weights).expected_events(self._log_ratios(self.outcomes)).T
+
     @cached_property
     def overlaps(self) -> bool:
         if self.effective_sizes[0] < min(LEAST_EFFECTIVE_PEOPLE, is_event(self.outcomes).sum() / 2):
