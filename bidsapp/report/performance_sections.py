@@ -10,7 +10,8 @@ import pandas as pd
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.learn.fusion import SHARE_NOTE
 from bidsapp.report.charts import Axis, Histogram, Intervals, Spreads
-from bidsapp.report.pages import Item, ReportFigure, Section, Table, folded, interval_cell
+from bidsapp.report.pages import Item, ReportFigure, Section, Table, folded, interval_cell, metric_cell
+from bidsapp.report.subgroup_section import subgroup_items
 from bidsapp.report.targets import presentation_of
 from bidsapp.report.transfer_tables import checks_table
 from bidsapp.report.view import ContrastView
@@ -50,7 +51,7 @@ def performance_section(view: ContrastView, *, with_figures: bool = True) -> Sec
             *_slopes(view),
             *_fit_events(view),
             *folded("The spread over the splits", _spread(view)),
-            *_subgroups(view),
+            *subgroup_items(view),
         ],
     )
 
@@ -61,13 +62,6 @@ def _comparison_table(view: ContrastView, caption: str, names: list[str]) -> Tab
     matched = [metric for metric in target.scorer.metrics if metric.name == target.scorer.matched.name]
     columns = _metric_columns(view, names, matched) | _test_column(view, names) | _plain_columns(view, names)
     return replace(_table(view, caption, names, columns), is_folded=True, is_sortable=True)
-
-
-def _metric_cell(metric: Metric, row: Any) -> tuple[str, str] | str:
-    """Return the cell for a row of metrics.tsv, or for None."""
-    if row is None:
-        return "n/a"
-    return metric.written(row.value), f"{metric.written(row.ci_low)} to {metric.written(row.ci_high)}"
 
 
 def _matched_table(view: ContrastView, names: list[str]) -> Table:
@@ -88,7 +82,7 @@ def _metric_columns(view: ContrastView, names: list[str], metrics: list[Metric])
     rows = view.rows("metrics")
     cells = {(row.model, row.metric): row for row in rows.itertuples()}
     shown = [metric for metric in metrics if metric.name in set(rows["metric"])]
-    return {metric.title: [_metric_cell(metric, cells.get((name, metric.name))) for name in names] for metric in shown}
+    return {metric.title: [metric_cell(metric, cells.get((name, metric.name))) for name in names] for metric in shown}
 
 
 def _plain_columns(view: ContrastView, names: list[str]) -> dict[str, list[Any]]:
@@ -188,22 +182,6 @@ def _spread(view: ContrastView) -> Iterator[Item]:
     repeats = view.with_titles(view.rows("repeats"))
     chart = Spreads("model_title", Axis(metric, title), view.target.scorer.chance)
     yield view.figure("spread", f"{title} over the splits. {Spreads.KEY}", repeats[["model_title", metric]], chart)
-
-
-def _subgroups(view: ContrastView) -> Iterator[Table]:
-    table = view.rows("subgroups")
-    if table.empty:
-        return
-    metrics = view.target.scorer.subgroup_metrics
-    rows = []
-    for (grouping, level, n_people), subgroup in table.groupby(["grouping", "level", "n"], sort=False):
-        by_metric = {row.metric: row for row in subgroup.itertuples()}
-        cells = [_metric_cell(view.target.scorer.metric(metric), by_metric.get(metric)) for metric in metrics]
-        rows.append([f"{grouping.capitalize()} {level}", n_people, *cells])
-    columns = ["Subgroup", "People", *(view.target.scorer.metric(name).title for name in metrics)]
-    note = "Subgroups that are too small to judge are not shown."
-    caption = f"{view.primary.title}: by sex, site and age, without matching"
-    yield Table(caption, columns, rows, note, is_folded=True, is_sortable=True)
 
 
 def comparison_section(view: ContrastView) -> Section:
