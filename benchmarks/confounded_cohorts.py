@@ -1,7 +1,8 @@
-"""Cohorts whose labels follow a confounder, and about which the features say nothing more.
+"""Cohorts whose outcomes follow a confounder, and about which the features say nothing more.
 
 The features are real: the subcortical volumes of people drawn from OASIS-1, with their own age and sex. So they shrink
-with age and go with each other as real ones do. The labels are drawn here.
+with age and go with each other as real ones do. The outcomes are drawn here. No number or time follows the model by
+which alzlearn matches and permutes, just as no real one does.
 """
 
 from dataclasses import dataclass
@@ -9,18 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.pipeline import make_pipeline
 
-from bidsapp import learn
-from bidsapp.targets import Classes
-from bidsapp.targets.matching import Confounder
-from bidsapp.validation.problem import Problem
-
-# What the recipe auto builds for one block of volumes, with head size in the last column.
-AUTO = learn.Fusion(
-    [("volumes", make_pipeline(learn.Logarithm(), learn.RegressOut(), learn.Standardize(), learn.GramRidge()))]
-)
-ELM = make_pipeline(learn.RegressOut(), learn.Standardize(), learn.ELM(n_hidden=20, n_draws=1))
+# The keywords with which `evaluate` asks about each kind of outcome.
+QUESTIONS = {
+    "classes": {"contrast": "AD:CN"},
+    "three classes": {"contrast": "AD:MCI:CN"},
+    "number": {"predict": "memory"},
+    "time": {"time_to": "dementia", "follow_up": "years", "horizon": 3},
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,7 @@ class Population:
     volumes: np.ndarray
     age: np.ndarray
     sex: np.ndarray
+    structures: pd.Index
 
     @classmethod
     def of_oasis(cls, root):
@@ -38,108 +36,106 @@ class Population:
         structures = [
             name for name in volumes.filter(regex="^(?!Brain(Mask|Seg)|Intra)") if volumes[name].nunique() > 1
         ]
-        return cls(
-            people[[*structures, "IntraCranialVol"]].to_numpy(float), people.age.to_numpy(float), people.sex.to_numpy()
-        )
+        X = people[[*structures, "IntraCranialVol"]].to_numpy(float)
+        return cls(X, people.age.to_numpy(float), people.sex.to_numpy(), pd.Index(structures))
 
 
 class Cohort:
-    """A draw of people, whom a scenario then labels. Class 0 is the patients."""
+    """A draw of people. A scenario adds columns to `known`, and returns each person's impairment."""
 
     def __init__(self, population, n_people, seed):
         self.rng = np.random.default_rng(seed)
         chosen = self.rng.choice(len(population.age), n_people, replace=False)
-        self.X, self.age, self.sex = population.volumes[chosen], population.age[chosen], population.sex[chosen]
-        self.sites = np.zeros(n_people, dtype=int)
-        self.families = None
-        self.further = []
-        self.target = Classes.parse("AD:CN", ["AD", "CN"])
-
-    def draw_labels(self, chance_of_case):
-        self.outcomes = (self.rng.random(len(self.X)) >= chance_of_case).astype(int)
+        self.X = population.volumes[chosen]
+        self.known = pd.DataFrame({"age": population.age[chosen], "sex": population.sex[chosen]})
+        self.known["education"] = self.rng.integers(8, 19, n_people)
 
     def distort(self, amount):
         """Each structure changes by a share of its own, of about 10% for an amount of 1."""
         self.X[:, :-1] *= np.exp(np.outer(amount, self.rng.normal(0, 0.1, self.X.shape[1] - 1)))
 
-    def pair_up(self):
-        """Every second person becomes the twin of the one before."""
-        self.families = np.arange(len(self.X)) // 2
-        self.X, self.age, self.sex = (values[2 * self.families] for values in (self.X, self.age, self.sex))
-        self.X = self.X * self.rng.lognormal(0, 0.02, self.X.shape)
-
-    def problem(self):
-        confounders = [Confounder.of_numbers("age", self.age), Confounder.of_categories("sex", self.sex), *self.further]
-        rows = np.arange(len(self.X))
-        return Problem(self.target, rows, self.outcomes, rows, self.sites, self.families, confounders)
+    def table(self, outcomes):
+        volumes = pd.DataFrame(self.X[:, :-1]).add_prefix("structure_").add_suffix("_volume")
+        return pd.concat([self.known.assign(eTIV=self.X[:, -1], **outcomes), volumes], axis=1)
 
 
 def standardised(values):
-    return (values - values.mean()) / values.std()
+    return np.asarray((values - values.mean()) / values.std())
 
 
-def at_random(cohort):
-    cohort.draw_labels(0.5)
+def outcomes_of(rng, kind, impairment):
+    """The columns of one kind of outcome. `impairment` has a standard deviation of about 1."""
+    severity = 1.5 * impairment + rng.logistic(size=len(impairment))
+    if kind == "classes":
+        return {"diagnosis": np.where(severity > 0, "AD", "CN")}
+    if kind == "three classes":
+        return {"diagnosis": np.array(["CN", "MCI", "AD"])[np.digitize(severity, [-1, 1])]}
+    if kind == "number":
+        # Like the MMSE: whole points, with a ceiling, and more spread out among the impaired.
+        lost = rng.poisson(np.exp(0.5 + 0.6 * (impairment + rng.normal(size=len(impairment)))))
+        return {"memory": np.maximum(30.0 - lost, 0)}
+    # Seen at yearly visits for up to 8 years. The impaired are lost sooner.
+    onset = np.ceil(rng.lognormal(1.9 - 0.7 * impairment, 0.8))
+    last_visit = np.minimum(np.ceil(rng.exponential(9 * np.exp(-0.5 * impairment))), 8)
+    return {"dementia": (onset <= last_visit).astype(int), "years": np.minimum(onset, last_visit)}
+
+
+def nothing(cohort):
+    return np.zeros(len(cohort.X))
 
 
 def age(cohort):
-    cohort.draw_labels(special.expit(1.5 * standardised(cohort.age)))
+    return standardised(np.exp(cohort.known.age / 40))
 
 
 def middle_age(cohort):
-    cohort.draw_labels(special.expit(1.5 - 2 * standardised(cohort.age) ** 2))
+    return 1 - 1.3 * standardised(cohort.known.age) ** 2
 
 
 def scanner(cohort):
     scanners = cohort.rng.integers(2, size=len(cohort.X))
     cohort.distort(scanners)
-    cohort.draw_labels(0.2 + 0.6 * scanners)
-    cohort.further.append(Confounder.of_categories("scanner", scanners, is_acquisition=True))
+    cohort.known["scanner"] = np.array(["Prisma", "Achieva"])[scanners]
+    return special.logit(0.2 + 0.6 * scanners) / 1.5
 
 
 def site(cohort):
-    cohort.sites = cohort.rng.permutation(len(cohort.X)) % 4
+    sites = cohort.rng.permutation(len(cohort.X)) % 4
     for code in range(4):
-        cohort.distort(cohort.sites == code)
-    cohort.draw_labels(np.array([0.15, 0.15, 0.85, 0.85])[cohort.sites])
-    cohort.further.append(Confounder.of_categories("site", cohort.sites, is_acquisition=True))
-
-
-def twins(cohort):
-    """Twins have nearly the same volumes, and nine pairs in ten the same label."""
-    cohort.draw_labels(0.5)
-    cohort.pair_up()
-    is_shared = cohort.rng.random(len(cohort.X)) < 0.8
-    cohort.outcomes = np.where(is_shared, cohort.outcomes[2 * cohort.families], cohort.outcomes)
+        cohort.distort(sites == code)
+    cohort.known["site"] = np.array(["north", "east", "south", "west"])[sites]
+    return np.array([-1.2, -0.7, 0.7, 1.2])[sites]
 
 
 def motion(cohort):
-    """Patients move more, and motion changes the features."""
-    cohort.draw_labels(0.5)
-    mean_fd = cohort.rng.lognormal(np.log(0.15) + 0.6 * (cohort.outcomes == 0), 0.5)
-    cohort.distort(standardised(mean_fd))
-    cohort.further.append(Confounder.of_numbers("mean_fd", mean_fd))
+    """The impaired move more, and motion changes the features."""
+    impairment = cohort.rng.normal(size=len(cohort.X))
+    cohort.known["mean_fd"] = cohort.rng.lognormal(np.log(0.2) + 0.35 * impairment, 0.45)
+    cohort.distort(standardised(cohort.known.mean_fd))
+    return impairment
 
 
-def three_classes(cohort):
-    """AD is older than MCI, and MCI older than CN."""
-    severity = 1.5 * standardised(cohort.age) + cohort.rng.logistic(size=len(cohort.X))
-    cohort.target = Classes.parse("AD:MCI:CN", ["AD", "MCI", "CN"])
-    cohort.outcomes = 2 - np.digitize(severity, [-1, 1])
+def twins(cohort):
+    """Every second person becomes the twin of the one before, with nearly the same volumes and much the same fate."""
+    families = np.arange(len(cohort.X)) // 2
+    cohort.X = cohort.X[2 * families] * cohort.rng.lognormal(0, 0.02, cohort.X.shape)
+    cohort.known = cohort.known.iloc[2 * families].reset_index(drop=True).assign(family=[f"F{k}" for k in families])
+    return 1.5 * cohort.rng.normal(size=len(cohort.X))[families]
 
 
-def with_effect(cohort, size):
-    """Patients have lost this share of a few structures."""
-    cohort.X[np.ix_(cohort.outcomes == 0, np.arange(0, cohort.X.shape[1] - 1, 6))] *= 1 - size
+def education(cohort):
+    """Education is in the baseline but is not matched on, so the headline is rightly positive and the gain is not."""
+    cohort.distort(standardised(cohort.known.education))
+    return -standardised(cohort.known.education)
 
 
 SCENARIOS = {
+    "nothing": nothing,
     "age": age,
-    "middle of the age range": middle_age,
+    "middle age": middle_age,
     "scanner": scanner,
-    "twins": twins,
     "site": site,
     "motion": motion,
-    "three classes, by age": three_classes,
-    "at random": at_random,
+    "twins": twins,
+    "education": education,
 }

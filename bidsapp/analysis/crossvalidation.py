@@ -232,7 +232,7 @@ def learning_table(
     )
 
     def row(share: float, splits: list[Split], fits: list[Fit]) -> dict:
-        scored = replace(whole, scores=np.concatenate([fit.scores for fit in fits]), probabilities=None)
+        scored = _pooled(task, task.members, task.primary, splits, fits)
         estimate = scored.estimates[metric]
         gain = difference(whole.estimates[metric], estimate)
         return {

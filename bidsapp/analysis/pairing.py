@@ -19,8 +19,8 @@ from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.findings.base import SIGNIFICANCE
 from bidsapp.targets import Target
 from bidsapp.targets.base import FEWEST_FOR_VALIDATION
-from bidsapp.targets.matching import Confounder
-from bidsapp.targets.metrics import Estimate, estimate_metrics
+from bidsapp.targets.matching import PEER_COLUMN, Confounder
+from bidsapp.targets.metrics import Estimate
 from bidsapp.validation.comparison import Difference, difference, holm
 from bidsapp.validation.problem import Problem
 
@@ -94,17 +94,21 @@ class Side:
         """Return the main metric and its matched form among the shared entries, where they are defined."""
         rows = self.predictions[self.entries_of(self.predictions).isin(shared)]
         repeats = [rows] if self.is_fixed else [repeat for _, repeat in rows.groupby("repeat")]
+        has_peers = PEER_COLUMN in rows and rows[PEER_COLUMN].notna().all()
         ratio = math.nan if self.contrast.training_ratio is None else self.contrast.training_ratio
         predictions = (
             problem.predictions(
-                self.target.answers.scores_in(repeat), shared.get_indexer(self.entries_of(repeat)), training_ratio=ratio
+                self.target.answers.scores_in(repeat),
+                shared.get_indexer(self.entries_of(repeat)),
+                peer_scores=repeat[PEER_COLUMN].to_numpy(dtype=float) if has_peers else None,
+                training_ratio=ratio,
             )
             for repeat in repeats
         )
         metrics = [
             self.target.scorer.metric(name) for name in (self.target.scorer.main.name, self.target.scorer.matched.name)
         ]
-        return estimate_metrics(metrics, predictions, problem.n_units)
+        return problem.estimates(metrics, predictions)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from bidsapp.analysis.tasks import Members
 from bidsapp.recipes.schema import BASELINE, COMBINED
-from bidsapp.targets.metrics import Estimate, Predictions, estimate_metrics
+from bidsapp.targets.matching import PEER_COLUMN
+from bidsapp.targets.metrics import Estimate, Predictions
 from bidsapp.targets.operating_points import Aim, call_estimates
 
 Tables = dict[str, list[pd.DataFrame]]  # the parts of each kind of table
@@ -43,7 +44,12 @@ class Scored:
     def pooled(self) -> Predictions:
         """Return the predictions of all repeats together."""
         return self.members.problem.predictions(
-            self.scores, self.rows, self.probabilities, self.repeat, self.training_ratio
+            self.scores,
+            self.rows,
+            self.probabilities,
+            peer_scores=self.columns.get(PEER_COLUMN),
+            repeats=self.repeat,
+            training_ratio=self.training_ratio,
         )
 
     def of_only(self, members: Members) -> "Scored":
@@ -72,7 +78,7 @@ class Scored:
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         """Return every metric that is defined, averaged over the repeats."""
-        return estimate_metrics(self.members.target.scorer.metrics, self.by_repeat(), self.members.problem.n_units)
+        return self.members.problem.estimates(self.members.target.scorer.metrics, self.by_repeat())
 
 
 def performance_tables(

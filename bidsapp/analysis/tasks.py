@@ -157,11 +157,13 @@ def _site_names(covariates: pd.DataFrame) -> np.ndarray:
 
 
 def _confounder(spec: CovariateSpec, values: pd.Series, entries: np.ndarray) -> Confounder:
-    by_person = values.groupby(entries)
     if not spec.is_category:
-        return Confounder.of_numbers(spec.name, by_person.mean().to_numpy(dtype=float))
-    levels = by_person.agg(lambda visits: ", ".join(sorted(set(visits.dropna().astype(str)))))
-    return Confounder.of_categories(spec.name, levels.to_numpy(dtype=object), is_acquisition=spec.is_acquisition)
+        return Confounder.of_numbers(spec.name, values.groupby(entries).mean().to_numpy(dtype=float))
+    sets: list[set[str]] = [set() for _ in range(entries.max() + 1)]
+    for entry, value in zip(entries[values.notna()], values.dropna().astype(str), strict=True):
+        sets[entry].add(value)
+    levels = np.array([", ".join(sorted(own)) for own in sets], dtype=object)
+    return Confounder.of_categories(spec.name, levels, is_acquisition=spec.is_acquisition)
 
 
 def _families(visits: Sequence[Visit]) -> np.ndarray | None:
@@ -186,8 +188,7 @@ class Task:
     """Holds one question with its models and splits, ready to be validated. The primary model comes first.
 
     `skipped` are the recipe's models that the cohort does not allow. `holders` has, by name, the people of each model
-    that is judged on only some of the members. `others` are scored but do not train. If it `has_blind_folds`, its
-    splits were drawn without the outcomes.
+    that is judged on only some of the members. `others` are scored but do not train.
     """
 
     members: Members
@@ -197,7 +198,6 @@ class Task:
     skipped: list[SkippedModel]
     holders: dict[str, Members] = field(default_factory=dict)
     others: Members | None = None
-    has_blind_folds: bool = False
 
     @classmethod
     def of(cls, members: Members, preparation: Preparation, others: Members | None = None) -> "Task":
@@ -217,7 +217,7 @@ class Task:
         )
         if others:
             splits = _with_others(splits, members, others, by_site=plan.cv == "site")
-        return cls(members, preparation, models, splits, skipped, others=others, has_blind_folds=is_blind)
+        return cls(members, preparation, models, splits, skipped, others=others)
 
     @property
     def recipe(self) -> Recipe:
@@ -232,7 +232,7 @@ class Task:
     @cached_property
     def permutation_splits(self) -> list[Split]:
         """Return the permutation test's splits. They are those of the metrics, unless the outcomes shaped those."""
-        if self.has_blind_folds or self.recipe.validation.cv == "site":
+        if self.splits[0].is_blind or self.recipe.validation.cv == "site":
             return self.splits
         return blind_splits(self.members.problem, self.recipe.validation.seed)
 
@@ -282,7 +282,7 @@ class Task:
             summary.n_others = self.others.count_people(np.concatenate([split.others for split in self.splits]))
         summary.folds = sum(split.repeat == 0 for split in self.splits)
         summary.repeats = self.splits[-1].repeat + 1
-        summary.has_blind_folds = self.has_blind_folds
+        summary.has_blind_folds = self.splits[0].is_blind
         summary.training_ratio = None if math.isnan(self.training_ratio) else self.training_ratio
         summary.permutation_folds = 0 if self.permutation_splits is self.splits else len(self.permutation_splits)
         summary.steps = describe_steps(self.primary.estimator)

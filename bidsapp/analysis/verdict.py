@@ -22,19 +22,18 @@ class Conclusion(Enum):
     """Says whether the primary model beats chance among people who are alike, and if not, why."""
 
     CLEAR = auto()
+    SUGGESTIVE = auto()  # the permutation test is significant, but the interval reaches chance
     INTERVAL_REACHES_CHANCE = auto()
     NOT_SIGNIFICANT = auto()  # the interval lies above chance, but the permutation test disagrees
     CONFOUNDED = auto()  # too few people are alike for a matched metric
 
 
 class GainConclusion(Enum):
-    """Says whether the features add to the baseline, and if not, why. In the last three the interval lies above 0."""
+    """Says whether the features add to the baseline."""
 
     CLEAR = auto()
-    INTERVAL_REACHES_ZERO = auto()
-    HEADLINE_UNCLEAR = auto()
-    ONLY_FROM_CHANCE = auto()  # counted from the baseline itself, the interval reaches 0
-    COMBINED_REACHES_CHANCE = auto()
+    SUGGESTIVE = auto()  # its test is significant, but the headline is not clear or the two together do no better
+    NOT_SIGNIFICANT = auto()
 
 
 class Ranking(Enum):
@@ -69,21 +68,21 @@ class PermutationResult:
     n_permutations: int  # that ran
     stopped_early: bool
     can_be_significant: bool  # false if there are too few permutations
-    value_on_own_folds: float | None  # the matched metric; None for a saved model, which needs no folds
+    value_on_own_folds: float | None  # the matched metric, if the test could not use the folds of the metrics
 
 
 @dataclass(frozen=True)
 class Gain:
-    """Holds what the features add to the baseline.
+    """Holds what the features add to the baseline. `difference` is `combined` less `baseline`, without matching.
 
-    Matching, or luck, can leave the baseline below chance. A gain from there would be inflated, so `difference` is
-    then counted from chance.
+    `p_value` tests whether the features say anything beyond the baseline's variables and the confounders.
     """
 
     conclusion: GainConclusion
     baseline: MetricValue
+    combined: MetricValue
     difference: MetricValue
-    is_from_chance: bool
+    p_value: float
     is_imaging: bool  # true of all the features that were added
 
     @property
@@ -108,6 +107,7 @@ class PartComparison:
     title: str
     value: float
     difference: MetricValue
+    p_value: float  # not adjusted, since the user named this comparison beforehand
     ranking: Ranking
 
 
@@ -146,7 +146,8 @@ class Verdict:
         if matched is None:
             conclusion = Conclusion.CONFOUNDED
         elif not matched.ci_low > target.scorer.chance:
-            conclusion = Conclusion.INTERVAL_REACHES_CHANCE
+            is_significant = test and test.p_value <= SIGNIFICANCE and matched.value > target.scorer.chance
+            conclusion = Conclusion.SUGGESTIVE if is_significant else Conclusion.INTERVAL_REACHES_CHANCE
         elif test and test.can_be_significant and test.p_value > SIGNIFICANCE:
             conclusion = Conclusion.NOT_SIGNIFICANT
         else:
@@ -204,29 +205,22 @@ class _Evidence:
         )
 
     def gain(self, headline: Conclusion) -> Gain | None:
-        metric, chance = self.contrast.target.scorer.gain.name, self.contrast.target.scorer.chance
+        metric = self.contrast.target.scorer.gain.name
         model = self.contrast.model("combined")
         baseline = self.metrics("baseline").get(metric)
         if model is None or baseline is None:
             return None
-        combined = self.metrics("combined")[metric]
-        over_baseline = MetricValue.of(self.rows("differences", model=model.name).iloc[0])
-        over_chance = MetricValue(metric, combined.value - chance, combined.ci_low - chance, combined.ci_high - chance)
-        is_from_chance = baseline.value < chance
-        difference = over_chance if is_from_chance else over_baseline
-        if headline is Conclusion.CLEAR and over_baseline.ci_low > 0 and over_chance.ci_low > 0:
+        row = self.rows("differences", model=model.name).iloc[0]
+        if not row["p_value"] <= SIGNIFICANCE:
+            conclusion = GainConclusion.NOT_SIGNIFICANT
+        elif headline is Conclusion.CLEAR and row["value"] > 0:
             conclusion = GainConclusion.CLEAR
-        elif difference.ci_low <= 0:
-            conclusion = GainConclusion.INTERVAL_REACHES_ZERO
-        elif headline is not Conclusion.CLEAR:
-            conclusion = GainConclusion.HEADLINE_UNCLEAR
-        elif is_from_chance:
-            conclusion = GainConclusion.ONLY_FROM_CHANCE
         else:
-            conclusion = GainConclusion.COMBINED_REACHES_CHANCE
+            conclusion = GainConclusion.SUGGESTIVE
         blocks = self.summary.blocks
+        combined = self.metrics("combined")[metric]
         is_imaging = all(blocks[name].is_imaging for name in model.blocks if name in blocks)
-        return Gain(conclusion, baseline, difference, is_from_chance, is_imaging)
+        return Gain(conclusion, baseline, combined, MetricValue.of(row), float(row["p_value"]), is_imaging)
 
     def circularity(self) -> Circularity | None:
         target = self.contrast.target
@@ -246,7 +240,7 @@ class _Evidence:
             for _, row in self.rows("differences", model=model.name).iterrows():
                 value = self.rows("metrics", model=model.name, metric=row["metric"])["value"].iloc[0]
                 ranking = Ranking.WORSE if row.ci_high < 0 else Ranking.BETTER if row.ci_low > 0 else Ranking.UNCLEAR
-                parts.append(PartComparison(model.title, float(value), MetricValue.of(row), ranking))
+                parts.append(PartComparison(model.title, float(value), MetricValue.of(row), row.p_value, ranking))
         return parts
 
     def rival_column(self, plain: MetricValue) -> BestColumn | None:

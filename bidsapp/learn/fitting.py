@@ -24,6 +24,7 @@ from bidsapp.learn.samples import Samples
 
 HELD_OUT_FOLDS = 3
 _SCALARS = (int, float, str)  # most of a grid, so `fingerprint` tries them first
+_PARAMETER_NAMES: dict[type, list[str]] = {}
 
 
 def steps_of(estimator: BaseEstimator) -> list[BaseEstimator]:
@@ -146,7 +147,7 @@ def fingerprint(value: Any) -> Any:
     if isinstance(value, _SCALARS):
         return value
     if isinstance(value, BaseEstimator) and not isinstance(value, FrozenEstimator):
-        params = value.get_params(deep=False)
+        params = _parameters(value)
         if isinstance(value, Step | Pipeline):
             return type(value), fingerprint(params)
         # Python holds 1 and 1.0 equal, but as a forest's max_features they mean one feature and all.
@@ -173,7 +174,7 @@ def with_params(estimator: BaseEstimator, **params: Any) -> Any:
 def reseeded(value: Any, seed: int) -> Any:
     """Return a copy of a tree of estimators in which every `random_state` is the seed."""
     if isinstance(value, BaseEstimator):
-        params = value.get_params(deep=False)
+        params = _parameters(value)
         return type(value)(**{k: seed if k == "random_state" else reseeded(v, seed) for k, v in params.items()})
     return type(value)(reseeded(item, seed) for item in value) if isinstance(value, list | tuple) else value
 
@@ -184,6 +185,15 @@ def fitted_steps(fitted: BaseEstimator) -> Iterator[Any]:
         yield step
         for member in getattr(step, "members_", []):
             yield from fitted_steps(member)
+
+
+def _parameters(estimator: BaseEstimator) -> dict[str, Any]:
+    """Return the estimator's own parameters. `get_params` reads the signature anew each time, which outlasts a fit."""
+    if not isinstance(estimator, Step | Pipeline):
+        return estimator.get_params(deep=False)
+    if type(estimator) not in _PARAMETER_NAMES:
+        _PARAMETER_NAMES[type(estimator)] = list(estimator.get_params(deep=False))
+    return {name: getattr(estimator, name) for name in _PARAMETER_NAMES[type(estimator)]}
 
 
 def _is_passthrough(step: Any) -> bool:

@@ -131,6 +131,8 @@ class GapRegressor(Wrapper, Regressor):
     ----------
     members_ : list of one regressor
         The estimator, fitted to all rows.
+    held_out_scores_ : ndarray of shape (n_samples, 1)
+        Each training row's prediction from a fit without its person.
     trend_ : ndarray of shape (2,)
         The intercept and the slope of the predicted on the true value.
     n_features_in_ : int
@@ -154,7 +156,8 @@ class GapRegressor(Wrapper, Regressor):
 
     def learn(self, samples: Samples, y: np.ndarray) -> None:
         self.members_ = [fit_shared(self.estimator, samples, y)]
-        held_out = held_out_scores(self.estimator, samples, y, as_seed(self.random_state))[:, 0]
+        self.held_out_scores_ = held_out_scores(self.estimator, samples, y, as_seed(self.random_state))
+        held_out = self.held_out_scores_[:, 0]
         shares = samples.weights / samples.weights.sum()
         centred = y - shares @ y
         slope = shares @ (centred * held_out) * reciprocal(shares @ centred**2)

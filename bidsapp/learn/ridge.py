@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from bidsapp.learn.base import Classifier, LinearScores, Regressor, Step, memberships
 from bidsapp.learn.constraints import NON_NEGATIVE, Constraint, is_sequence
@@ -94,37 +94,52 @@ class Spectrum:
         return coefficients if _is_tall(self.train) else self.train.combine(coefficients)
 
     @cached_property
-    def same_person(self) -> sparse.csr_array:
-        """Return a matrix (n_rows, n_rows) that is 1 where two rows are of one person."""
-        n_rows = len(self.train)
-        membership = sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), self.train.people)))
-        return membership @ membership.T
+    def shared_rows(self) -> list[np.ndarray]:
+        """Return the rows of those people who have several, in one (n_people, count) array for each count."""
+        people = self.train.people
+        order = np.argsort(people, kind="stable")
+        counts = np.bincount(people)[people[order]]
+        return [order[counts == count].reshape(-1, count) for count in np.unique(counts[counts > 1])]
 
-    def leave_out(self, shrinkage: np.ndarray) -> list[sparse.csr_array]:
-        """Return, for each penalty, the inverse of I - H within each person. It turns residuals into left-out ones.
+    def by_person(self, values: np.ndarray) -> np.ndarray:
+        """Return for each row of the (n_rows, n_fits) values the sum over its person's rows."""
+        sums = values.copy()
+        for rows in self.shared_rows:
+            sums[rows] = values[rows].sum(axis=1, keepdims=True)
+        return sums
+
+    def leave_out(self, shrinkage: np.ndarray) -> list["_LeaveOut"]:
+        """Return, for each penalty, the inverse of I - H within each person.
 
         `shrinkage` is (n_penalties, rank): the share of each eigenvector that the fit keeps.
         """
-        people = self.train.people
-        weights = self.train.weights
-        order = np.argsort(people, kind="stable")
-        counts = np.bincount(people)[people[order]]
-        entries = []
-        rows = []
-        columns = []
-        for count in np.unique(counts):
-            visits = order[counts == count].reshape(-1, count)  # the rows of each person who has this many
-            vectors = self.vectors[visits]
-            hat = np.stack(
-                [np.tensordot(shrinkage, vectors * vectors[:, [visit]], (1, 2)) for visit in range(count)], 2
-            )
-            blocks = np.eye(count) - hat - weights[visits][..., None] / weights.sum()
-            inverses = 1 / blocks if count == 1 else np.linalg.inv(blocks)
-            entries.append(inverses.reshape(len(shrinkage), -1))
-            rows.append(np.repeat(visits, count))
-            columns.append(np.tile(visits, count).ravel())
-        positions = np.concatenate(rows), np.concatenate(columns)
-        return [sparse.csr_array((of_penalty, positions)) for of_penalty in np.hstack(entries)]
+        shares = self.train.weights / self.train.weights.sum()
+        diagonals = 1 / (1 - shrinkage @ (self.vectors**2).T - shares)
+        inverses = []
+        for rows in self.shared_rows:
+            vectors = self.vectors[rows]
+            count = rows.shape[1]
+            hat = np.stack([np.tensordot(shrinkage, vectors * vectors[:, [row]], (1, 2)) for row in range(count)], 2)
+            inverses.append(np.linalg.inv(np.eye(count) - hat - shares[rows][..., None]))
+        return [
+            _LeaveOut(diagonal, self.shared_rows, [blocks[penalty] for blocks in inverses])
+            for penalty, diagonal in enumerate(diagonals)
+        ]
+
+
+@dataclass(frozen=True)
+class _LeaveOut:
+    """This matrix turns residuals into left-out ones. It is diagonal, but for a block for each of the `shared_rows`."""
+
+    diagonal: np.ndarray
+    shared_rows: list[np.ndarray]
+    blocks: list[np.ndarray]
+
+    def __matmul__(self, residuals: np.ndarray) -> np.ndarray:
+        left_out = self.diagonal[:, None] * residuals
+        for rows, blocks in zip(self.shared_rows, self.blocks, strict=True):
+            left_out[rows] = blocks @ residuals[rows]
+        return left_out
 
 
 def _is_tall(train: Samples) -> bool:
@@ -212,7 +227,7 @@ class _Ridge(LinearScores, Step):
                 np.copyto(errors, left_out, where=better[:, None])
 
         # Leaving a person out moves the mean target away from their own, which would bias their score.
-        mean_shift = spectrum.same_person @ (weights[:, None] * targets) / (n_people - 1)
+        mean_shift = spectrum.by_person(weights[:, None] * targets) / (n_people - 1)
         held_out = targets - errors.reshape(targets.shape) / sqrt_weights + mean_shift
         offsets = self._offsets(labelings, targets, held_out, weights)
         chosen_ridges = np.repeat(ridges[best_penalty], shape[2])

@@ -15,11 +15,7 @@ from bidsapp.wording import estimate, in_words, interval, p_equals, signed, sign
 
 _BARS: tuple[Part, ...] = ("primary", "without_scores", "baseline")
 _RANKINGS = {Ranking.BETTER: "better than", Ranking.WORSE: "worse than", Ranking.UNCLEAR: "not clearly different from"}
-_GAIN_CAVEATS = {
-    GainConclusion.HEADLINE_UNCLEAR: "; that lies above 0, but the headline itself is not clear",
-    GainConclusion.ONLY_FROM_CHANCE: "; that lies above 0, but counted from the baseline it does not",
-    GainConclusion.COMBINED_REACHES_CHANCE: "; that lies above 0, but the two together do not clearly beat chance",
-}
+_GAIN_CAVEATS: dict = {}
 
 
 @dataclass

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ PENALTY = 0.1
 MOST_LEFTOVER = 0.7
 # or if matching leaves less than this of a group, in people, and under half of it.
 LEAST_EFFECTIVE_PEOPLE = 5
+PEER_COLUMN = "predicted_for_peers"  # holds `Matching.peer_scores` in predictions.tsv
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,8 @@ class Matching(ABC):
     outcomes: np.ndarray
     confounders: Sequence[Confounder]
 
+    has_peer_scores: ClassVar[bool] = False
+
     @property
     def names(self) -> list[str]:
         """Return the names of the confounders that vary."""
@@ -126,6 +129,27 @@ class Matching(ABC):
     def variances(self) -> np.ndarray:
         """Return the variances of the `residuals`, up to a common factor."""
         return np.ones(self.residuals.shape)
+
+    @property
+    def balance(self) -> np.ndarray:
+        """Return each entry's part in the (n_entries, n) imbalances that the matching makes zero.
+
+        Whatever follows these varies from cohort to cohort in a plain metric, but not in a matched one.
+        """
+        parts = [
+            residuals[:, None] * (self.design - np.average(self.design, axis=0, weights=variances))
+            for residuals, variances in zip(self.residuals.T, self.variances.T, strict=True)
+        ]
+        return np.hstack(parts)
+
+    def peer_scores(self, scores: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """Return the first score that one fold's model gives to training people who are like each `test` entry.
+
+        `scores` are the (..., n_train) held-out ones of the `train` entries. What a fold learns of the confounders
+        errs in the opposite direction to its held-out people, so pooled folds would look worse than each of them is.
+        Only a matching that `has_peer_scores` needs this.
+        """
+        raise NotImplementedError
 
     @property
     @abstractmethod

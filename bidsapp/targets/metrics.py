@@ -21,6 +21,7 @@ from bidsapp import wording
 UNKNOWN_LUCK = 1.0
 MOST_LUCK = 2.0
 _LEAST_RETESTED = 0.5  # of the tested people, for the repeats of a holdout to show the luck
+_LEAST_LEFT = 0.05
 Z_95 = float(stats.norm.ppf(0.975))
 # The values that a metric can take: 0 to 1, -1 to 1, 0 or more, 1 or less, and any.
 Scale = Literal["share", "correlation", "error", "explained", "unbounded"]
@@ -43,6 +44,8 @@ class Predictions:
     adjustment : ndarray of shape (n_rows, n_columns), optional
         See `Matching.adjustment`.
     probabilities : ndarray of shape (n_rows, n_scores), optional
+    peer_scores : ndarray of shape (n_rows,), optional
+        See `Matching.peer_scores`. Matched metrics count the score from these.
     repeats : ndarray of int, shape (n_rows,), optional
         These are codes from 0. By default all rows are of one repeat.
     training_ratio : float, default=nan
@@ -62,6 +65,7 @@ class Predictions:
     strata: np.ndarray
     adjustment: np.ndarray | None = None
     probabilities: np.ndarray | None = None
+    peer_scores: np.ndarray | None = None
     repeats: np.ndarray | None = None
     training_ratio: float = math.nan
     is_matched: bool = False
@@ -79,7 +83,8 @@ class Predictions:
     @cached_property
     def matched(self) -> "Predictions":
         """Return these predictions as matched metrics see them."""
-        return replace(self, is_matched=True)
+        scores = self.scores if self.peer_scores is None else self.scores - self.peer_scores[:, None]
+        return replace(self, scores=scores, peer_scores=None, is_matched=True)
 
     def among(self, rows: np.ndarray) -> "Predictions":
         """Return the predictions of these rows."""
@@ -103,6 +108,8 @@ class Estimate:
     luck : ndarray of shape (n_repeats, n_units), optional
         Its sum of squares is the variance that is owed to the training sets. It has no rows for a saved model, and is
         None where the design gives no way to estimate it.
+    chance : float, default=-inf
+        See `Metric`.
     """
 
     value: float
@@ -110,31 +117,26 @@ class Estimate:
     n_counted: float
     scale: Scale = "share"
     luck: np.ndarray | None = None
+    chance: float = -math.inf
 
     @classmethod
     def of_rows(
-        cls,
-        value: float,
-        influences: np.ndarray,
-        predictions: Predictions,
-        n_units: int,
-        n_counted: float,
-        scale: Scale,
+        cls, value: float, influences: np.ndarray, predictions: Predictions, n_units: int, n_counted: float
     ) -> "Estimate":
-        """Return an estimate from each row's weighted influence. The rows may be those of several repeats."""
+        """Return an unbounded estimate from each row's weighted influence. The rows may be those of several repeats."""
         repeats = np.zeros(len(influences), dtype=int) if predictions.repeats is None else predictions.repeats
         cells = (repeats - repeats.min()) * n_units + predictions.units
         size = (np.ptp(repeats) + 1) * n_units
         is_tested = np.bincount(cells, minlength=size).reshape(-1, n_units) > 0
         # A person's rows share one weight over all repeats.
         by_repeat = np.bincount(cells, influences, size).reshape(-1, n_units) * is_tested.sum(axis=0)
-        return cls.of_repeats(value, by_repeat, is_tested, predictions.training_ratio, n_counted, scale)
+        return cls.of_repeats(value, by_repeat, is_tested, predictions.training_ratio, n_counted)
 
     @classmethod
     def of_repeats(
-        cls, value: float, influences: np.ndarray, is_tested: np.ndarray, ratio: float, n_counted: float, scale: Scale
+        cls, value: float, influences: np.ndarray, is_tested: np.ndarray, ratio: float, n_counted: float
     ) -> "Estimate":
-        """Return an estimate from the (n_repeats, n_units) influences. `ratio` is `Predictions.training_ratio`.
+        """Return an unbounded estimate from the (n_repeats, n_units) influences and `Predictions.training_ratio`.
 
         Leaving out a share q of the training people moves an influence by q / (1 - q) of the variance that drawing
         all of them anew would give it. So the variance over the repeats is multiplied by `ratio`.
@@ -147,7 +149,17 @@ class Estimate:
             luck = influences[:0]
         elif ratio > 0 and share_retested >= _LEAST_RETESTED:
             luck = (influences - mean) * is_tested * np.sqrt(ratio / share_retested / np.maximum(n_tests - 1, 1))
-        return cls(float(value), mean, float(n_counted), scale, luck)
+        return cls(float(value), mean, float(n_counted), "unbounded", luck)
+
+    def without(self, basis: np.ndarray) -> "Estimate":
+        """Return the estimate without the part of its variance that these orthonormal (n_units, n) columns explain."""
+        # What is left of a unit's influence is too small by its own leverage.
+        scales = 1 / np.sqrt(np.maximum(1 - np.sum(basis**2, axis=1), _LEAST_LEFT))
+
+        def rest(values: np.ndarray) -> np.ndarray:
+            return (values - values @ basis @ basis.T) * scales
+
+        return replace(self, influence=rest(self.influence), luck=None if self.luck is None else rest(self.luck))
 
     @property
     def is_of_saved_model(self) -> bool:
@@ -196,23 +208,29 @@ class Estimate:
         """Return how many standard errors the interval spans on each side. A few large errors can carry a metric."""
         return Z_95 if self.scale == "unbounded" else float(stats.t.ppf(0.975, self.degrees_of_freedom))
 
+    @property
+    def _upper_centre(self) -> float:
+        """Return the value from which the upper limit is counted.
+
+        Each fold's errors oppose those of its training set, which can take a useless model well below chance.
+        """
+        return self.value if self.is_of_saved_model else max(self.value, self.chance)
+
     def _interval_of_correlation(self) -> tuple[float, float]:
         if abs(self.value) >= 1 - 1e-12:
             return float(self.value), float(self.value)
         # Constant predictions have no influences to go by.
         variance = self.variance or self.variance_factor / self.n_counted
         margin = self._standard_errors * np.sqrt(variance) / (1 - self.value**2)
-        centre = np.arctanh(self.value)
-        # Each fold's errors oppose those of its training set, which takes a useless model's correlation well below 0.
-        upper_centre = centre if self.is_of_saved_model else max(centre, 0)
-        return float(np.tanh(centre - margin)), float(np.tanh(upper_centre + margin))
+        low, high = np.tanh(np.arctanh([self.value, self._upper_centre]) + np.array([-margin, margin]))
+        return float(low), float(high)
 
     def _interval_of_share(self) -> tuple[float, float]:
         """Return the interval on the logit scale, or Wilson's at 0 and 1, where there is no logit."""
         value, variance = self.value, self.variance
         if 1e-9 < value < 1 - 1e-9 and variance > 1e-12:
             margin = Z_95 * np.sqrt(variance) / (value * (1 - value))
-            low, high = special.expit(special.logit(value) + np.array([-margin, margin]))
+            low, high = special.expit(special.logit([value, self._upper_centre]) + np.array([-margin, margin]))
         else:
             n = self.n_counted / self.variance_factor
             margin = Z_95 * np.sqrt(max(value * (1 - value), 0) / n + Z_95**2 / (4 * n**2))
@@ -250,6 +268,8 @@ class Metric:
     is_matched : bool, default=False
         If true, it compares people who are alike in the confounders.
     scale : {"share", "correlation", "error", "explained"}, default="share"
+    chance : float, default=-inf
+        If cross-validation tends to put a useless model below chance in this metric, this is the value of chance.
     """
 
     name: str
@@ -257,6 +277,7 @@ class Metric:
     ratios: Callable[[Predictions], list[Ratio]]
     is_matched: bool = False
     scale: Scale = "share"
+    chance: float = -math.inf
 
     @property
     def words(self) -> str:
@@ -268,9 +289,9 @@ class Metric:
         """Format a value for people to read. An error is in its number's units, which can be of any size."""
         return wording.quantity(value) if self.scale == "error" else wording.estimate(value)
 
-    def matched(self, title: str) -> "Metric":
+    def matched(self, title: str, chance: float = -math.inf) -> "Metric":
         """Return the metric that has the same formula, among people who are alike."""
-        return replace(self, name=f"{self.name}_matched", title=title, is_matched=True)
+        return replace(self, name=f"{self.name}_matched", title=title, is_matched=True, chance=chance)
 
     def estimate(self, predictions: Predictions, n_units: int) -> Estimate | None:
         """Estimate the metric from some predictions, or return None where it is not defined."""
@@ -283,7 +304,8 @@ class Metric:
             return None
         values, influences, counts = zip(*(_estimate_ratio(ratio, predictions) for ratio in ratios), strict=True)
         influence = np.mean(influences, axis=0)
-        return Estimate.of_rows(float(np.mean(values)), influence, predictions, n_units, sum(counts), self.scale)
+        estimate = Estimate.of_rows(float(np.mean(values)), influence, predictions, n_units, sum(counts))
+        return replace(estimate, scale=self.scale, chance=self.chance)
 
 
 def estimate_metrics(metrics: Sequence[Metric], repeats: Iterable[Predictions], n_units: int) -> dict[str, Estimate]:
@@ -320,4 +342,5 @@ def _over_repeats(parts: list[Estimate], is_tested: np.ndarray, ratio: float) ->
     influences = share_tested[:, None] * np.array([part.influence for part in parts])
     n_counted = np.mean(np.array([part.n_counted for part in parts]) / share_tested)
     value = np.mean([part.value for part in parts])
-    return Estimate.of_repeats(float(value), influences, is_tested, ratio, float(n_counted), parts[0].scale)
+    estimate = Estimate.of_repeats(float(value), influences, is_tested, ratio, float(n_counted))
+    return replace(estimate, scale=parts[0].scale, chance=parts[0].chance)

@@ -184,7 +184,7 @@ def _estimates(found: dict[str, Coefficient], predictions: Predictions, weights:
     total = weights.sum()
     n_units = predictions.units.max() + 1
     return {
-        name: Estimate.of_rows(value, weights * influences / total, predictions, n_units, total, "unbounded")
+        name: Estimate.of_rows(value, weights * influences / total, predictions, n_units, total)
         for name, (value, influences) in found.items()
     }
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 from bidsapp.stats.confounding import Adjustment
 from bidsapp.targets.matching import Matching
-from bidsapp.targets.metrics import MOST_LUCK, Z_95, Estimate, Predictions
+from bidsapp.targets.metrics import MOST_LUCK, Estimate, Predictions
 
 _LEAST_VARIANCE = 1e-6  # someone whose outcome is certain still needs a weight
 
@@ -29,9 +29,11 @@ def difference(first: Estimate, second: Estimate) -> Difference:
     # Pairing cancels much of the tested people's variance, but little of the luck.
     factor = 1 + MOST_LUCK if paired.luck is None else paired.variance_factor
     error = np.sqrt(factor * np.sum(paired.influence**2))
-    p = 2 * stats.norm.sf(abs(value) / error) if error > 1e-12 else float(abs(value) < 1e-12)
+    # A few large errors can carry a number's metric, as in `Estimate.interval`.
+    distribution = stats.norm if first.scale == "share" else stats.t(paired.degrees_of_freedom)
+    p = 2 * distribution.sf(abs(value) / error) if error > 1e-12 else float(abs(value) < 1e-12)
     widest = {"share": 1, "correlation": 2}.get(first.scale, np.inf)
-    low, high = np.clip(value + Z_95 * error * np.array([-1, 1]), -widest, widest)
+    low, high = np.clip(value + error * distribution.ppf([0.025, 0.975]), -widest, widest)
     return Difference(value, float(low), float(high), float(p))
 
 
@@ -54,7 +56,7 @@ def added_value_p(predictions: Predictions, matching: Matching, entries: np.ndar
     design = matching.design[entries]
     products = np.zeros(len(weights))
     for residuals, variances, scores in zip(
-        matching.residuals[entries].T, matching.variances[entries].T, predictions.scores.T, strict=False
+        matching.residuals[entries].T, matching.variances[entries].T, predictions.matched.scores.T, strict=False
     ):
         adjustment = Adjustment(design, weights * np.maximum(variances, _LEAST_VARIANCE))
         products += residuals * adjustment.standardised(scores)
@@ -65,7 +67,7 @@ def added_value_p(predictions: Predictions, matching: Matching, entries: np.ndar
     value = weights @ products / n_people
     # Each of the design's columns costs a degree of freedom, which the residuals do not show.
     influences = weights * (products - value) / np.sqrt(n_people * n_free)
-    estimate = Estimate.of_rows(value, influences, predictions, n_units, n_people, "unbounded")
+    estimate = Estimate.of_rows(value, influences, predictions, n_units, n_people)
     return float(stats.t.sf(value / np.sqrt(estimate.variance), estimate.degrees_of_freedom))
 
 

@@ -13,13 +13,16 @@ from bidsapp.learn.fitting import (
     apply_shared,
     decide_shared,
     fit_shared,
+    held_out_scores,
     reseeded,
     steps_of,
+    takes_batches,
 )
 from bidsapp.learn.inspection import ByBlock, collect_notes, linear_weights, selected_features
 from bidsapp.learn.preprocessing import reciprocal
 from bidsapp.learn.samples import Samples
 from bidsapp.targets import Target
+from bidsapp.targets.matching import PEER_COLUMN
 from bidsapp.targets.operating_points import Aim, call_columns
 from bidsapp.validation.problem import Problem
 from bidsapp.validation.splits import Split
@@ -97,6 +100,9 @@ def evaluate_split(
     for name, (model, seconds) in fitted.items():
         held_out = answers(model, test, problem.outcomes[split.test])
         fits[name] = _describe(target, model, seconds, train, outcomes, test, held_out)
+        if problem.matching.has_peer_scores and split.is_blind and takes_batches(model):
+            own = held_out_scores(reseeded(models.estimators[name], split.seed), train, outcomes, split.seed)
+            fits[name].columns[PEER_COLUMN] = peer_scores(problem, split, own)
     if others and len(split.others):
         samples = others.samples(matrix).take_rows(split.others, transient=False)
         for name, (model, _) in fitted.items():
@@ -122,6 +128,11 @@ def evaluate_split(
         fits[name].patterns = {block: _pattern(apply_shared(steps, train), scores) for block, steps in features.items()}
     train.memo.clear()
     return fits
+
+
+def peer_scores(problem: Problem, split: Split, held_out: np.ndarray) -> np.ndarray:
+    """Return the test rows' `Matching.peer_scores`, from the (..., n_train, n_scores) held-out training scores."""
+    return problem.matching.peer_scores(held_out[..., 0], problem.entries[split.train], problem.entries[split.test])
 
 
 def _describe(

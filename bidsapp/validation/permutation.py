@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator
 
 from bidsapp.findings.base import SIGNIFICANCE
 from bidsapp.learn.fitting import decide_shared, fit_shared, reseeded, score_batch, takes_batches
+from bidsapp.validation.evaluation import peer_scores
 from bidsapp.validation.problem import Problem
 from bidsapp.validation.splits import LABEL_STREAM, Split
 
@@ -77,8 +78,13 @@ def score_labelings(
     labelings: np.ndarray,
     matrix: np.ndarray,
 ) -> np.ndarray:
-    """Refit each model to each labeling, and return the scores as (n_models, n_labelings, n_test_rows, n_scores)."""
+    """Refit each model to each labeling, and return the scores as (n_models, n_labelings, n_test_rows, n_scores).
+
+    If the matching `has_peer_scores`, they follow as one more score.
+    """
     target = problem.target
+    n_scores = target.answers.n_scores
+    has_peers = problem.matching.has_peer_scores
     samples = problem.samples(matrix)
     train = samples.take_rows(split.train, transient=False)
     test = samples.take_rows(split.test, transient=False)
@@ -87,20 +93,22 @@ def score_labelings(
     # Blind folds allow a training set from which nothing can be learned. It scores everyone alike.
     learnable = np.flatnonzero(target.is_learnable(outcomes, train.people))
 
-    scores = np.zeros((len(models), len(labelings), len(split.test), target.answers.n_scores))
+    scores = np.zeros((len(models), len(labelings), len(split.test), n_scores + has_peers))
     one_by_one = [position for position, model in enumerate(models) if not takes_batches(model)]
     for part in _parts(len(learnable), len(train)):
         samples.memo.transient.clear()
         batch = outcomes.take(learnable[part], axis=0)
         for position, model in enumerate(models):
             if position not in one_by_one:
-                _, decisions = score_batch(model, train, test, batch)
-                scores[position, learnable[part]] = target.answers.scores(decisions)
+                held_out, decisions = score_batch(model, train, test, batch)
+                scores[position, learnable[part], :, :n_scores] = target.answers.scores(decisions)
+                if has_peers and split.is_blind:
+                    scores[position, learnable[part], :, n_scores] = peer_scores(problem, split, held_out)
     for number in learnable if one_by_one else ():
         samples.memo.transient.clear()
         for position in one_by_one:
             fitted = fit_shared(models[position], train, outcomes[number])
-            scores[position, number] = target.answers.scores(decide_shared(fitted, test))
+            scores[position, number, :, :n_scores] = target.answers.scores(decide_shared(fitted, test))
     samples.memo.clear()
     return scores
 
@@ -143,7 +151,7 @@ def batch_statistics(
 def null_statistics(problem: Problem, scores: np.ndarray, labelings: np.ndarray) -> dict[str, np.ndarray]:
     """Return the target's main metric and its matched form by name, each of the shape (n_models, n_labelings).
 
-    `scores` is (models, labelings, rows, scores). A fixed model's, which no labeling changes, may have 1 labeling.
+    `scores` are as `score_labelings` gives them. A fixed model's, which no labeling changes, may have 1 labeling.
     """
     scores = np.broadcast_to(scores, (len(scores), len(labelings), *scores.shape[2:]))
     parts = [_statistics(problem, scores[:, part], labelings[part]) for part in _parts(*labelings.shape[:2])]
@@ -153,7 +161,9 @@ def null_statistics(problem: Problem, scores: np.ndarray, labelings: np.ndarray)
 def _statistics(problem: Problem, scores: np.ndarray, labelings: np.ndarray) -> dict[str, np.ndarray]:
     scorer = problem.target.scorer
     of_entries = labelings.take(problem.entry_rows, axis=1)
-    matched = problem.matching.statistic(scores, of_entries, problem.entries, problem.weights)
+    scores, peers = np.split(scores, [problem.target.answers.n_scores], axis=-1)
+    from_peers = scores - peers if peers.size else scores
+    matched = problem.matching.statistic(from_peers, of_entries, problem.entries, problem.weights)
     return {scorer.main.name: scorer.statistic(scores, labelings, problem.weights), scorer.matched.name: matched}
 
 

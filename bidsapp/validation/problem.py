@@ -1,16 +1,17 @@
 """One question's data, as validation sees it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from bidsapp.learn.samples import Samples
 from bidsapp.targets import Target
 from bidsapp.targets.matching import Confounder, Matching
-from bidsapp.targets.metrics import Predictions
+from bidsapp.targets.metrics import Estimate, Metric, Predictions, estimate_metrics
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +97,20 @@ class Problem:
         weights = np.bincount(self.entries, self.weights)
         return self.target.scorer.matching(self.outcomes[self.entry_rows], self.confounders, weights)
 
+    def estimates(self, metrics: Sequence[Metric], repeats: Iterable[Predictions]) -> dict[str, Estimate]:
+        """Return each metric that is defined, averaged over the repeats' predictions."""
+        estimates = estimate_metrics(metrics, repeats, self.n_units)
+        matched = [metric.name for metric in metrics if metric.is_matched and metric.name in estimates]
+        return estimates | {name: estimates[name].without(self._balance) for name in matched}
+
+    @cached_property
+    def _balance(self) -> np.ndarray:
+        """Return orthonormal (n_units, n) columns for `Matching.balance`."""
+        balance = self.matching.balance
+        by_unit = np.zeros((self.n_units, balance.shape[1]))
+        np.add.at(by_unit, self.units[self.entry_rows], balance)
+        return linalg.orth(by_unit)
+
     def samples(self, matrix: np.ndarray) -> Samples:
         """Return a view of the rows, with a memory of its own. Models take each unit for one person."""
         whole = Samples.of(matrix)
@@ -106,6 +121,8 @@ class Problem:
         scores: np.ndarray,
         rows: np.ndarray | slice = slice(None),
         probabilities: np.ndarray | None = None,
+        *,
+        peer_scores: np.ndarray | None = None,
         repeats: np.ndarray | None = None,
         training_ratio: float = math.nan,
     ) -> Predictions:
@@ -123,6 +140,7 @@ class Problem:
             strata=matching.strata[entries],
             adjustment=matching.adjustment[entries],
             probabilities=probabilities,
+            peer_scores=peer_scores,
             repeats=repeats,
             training_ratio=training_ratio,
         )

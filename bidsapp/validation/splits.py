@@ -28,7 +28,8 @@ _Sides = tuple[np.ndarray, np.ndarray]  # whether each unit trains, and whether 
 class Split:
     """A split's `train` and `test` are positions among the problem's rows, and its `seed` is for its models.
 
-    `others` are those whom these models score among the people who do not train.
+    `others` are those whom these models score among the people who do not train. If it `is_blind`, it is one
+    of some folds that were drawn at random, without the outcomes.
     """
 
     repeat: int
@@ -37,6 +38,7 @@ class Split:
     test: np.ndarray
     seed: int
     others: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
+    is_blind: bool = False
 
 
 def repeats_for(problem: Problem) -> int:
@@ -63,7 +65,7 @@ def outer_splits(
         if is_blind:
             # Chance can put nearly all of a rare outcome into one fold, whose training set could then learn nothing.
             for _ in range(_MOST_DRAWS):
-                drawn = _splits(problem, repeat, _folds([sites], n_folds, rng), seed)
+                drawn = _blind_splits(problem, repeat, n_folds, rng, seed)
                 if all(_can_train(problem, split) for split in drawn):
                     break
             splits += drawn
@@ -84,9 +86,9 @@ def outer_splits(
 
 def blind_splits(problem: Problem, seed: int) -> list[Split]:
     """Return folds for the permutation test alone. Stratified ones would favour the true labels over permuted ones."""
-    n_folds = min(PERMUTATION_FOLDS, problem.n_units)
-    sides = _folds([problem.sites[problem.unit_rows]], n_folds, np.random.default_rng([seed, _BLIND]))
-    return _splits(problem, 0, sides, seed)
+    return _blind_splits(
+        problem, 0, min(PERMUTATION_FOLDS, problem.n_units), np.random.default_rng([seed, _BLIND]), seed
+    )
 
 
 def thinned_splits(problem: Problem, splits: list[Split], n_kept: int, n_parts: int) -> list[Split]:
@@ -116,6 +118,11 @@ def _can_train(problem: Problem, split: Split) -> bool:
 def _folds(strata: list[np.ndarray], n_folds: int, rng: np.random.Generator) -> list[_Sides]:
     fold_of = assign_folds(strata, n_folds, rng)
     return [(fold_of != fold, fold_of == fold) for fold in np.unique(fold_of)]
+
+
+def _blind_splits(problem: Problem, repeat: int, n_folds: int, rng: np.random.Generator, seed: int) -> list[Split]:
+    sides = _folds([problem.sites[problem.unit_rows]], n_folds, rng)
+    return [replace(split, is_blind=True) for split in _splits(problem, repeat, sides, seed)]
 
 
 def _splits(problem: Problem, repeat: int, sides: list[_Sides], seed: int) -> list[Split]:

@@ -96,7 +96,7 @@ CLASS_METRICS = (
     SPECIFICITY,
     PPV,
     NPV,
-    AUC.matched("Matched AUC"),
+    AUC.matched("Matched AUC", chance=0.5),
     BALANCED_ACCURACY.matched("Matched balanced accuracy"),
     SENSITIVITY.matched("Matched sensitivity"),
     SPECIFICITY.matched("Matched specificity"),

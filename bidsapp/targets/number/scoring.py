@@ -16,6 +16,7 @@ from bidsapp.targets.scoring import Scorer
 
 # If the confounders explain more of the number than this, what is left is mostly the misfit of their model.
 MOST_EXPLAINED = 0.95
+_ROUNDING = 1e-8
 _VARIANCE_PENALTY = 5.0  # in people: a site of five gets a variance halfway between its own and everyone's
 
 
@@ -57,13 +58,13 @@ def _correlation(predictions: Predictions) -> list[Ratio]:
 
 
 R2 = Metric("r2", "R²", _r2, scale="explained")
-CORRELATION = Metric("r", "Correlation", _correlation, scale="correlation")
+CORRELATION = Metric("r", "Correlation", _correlation, scale="correlation", chance=0)
 NUMBER_METRICS = (
     R2,
     Metric("mae", "Mean absolute error", _mae, scale="error"),
     Metric("rmse", "Root mean square error", _rmse, scale="error"),
     CORRELATION,
-    CORRELATION.matched("Matched correlation"),
+    CORRELATION.matched("Matched correlation", chance=0),
 )
 
 
@@ -72,6 +73,8 @@ class NumberMatching(Matching):
     """The entries are visits. Each person's `shares` add up to 1."""
 
     shares: np.ndarray
+
+    has_peer_scores = True
 
     @property
     def adjustment(self) -> np.ndarray:
@@ -88,6 +91,15 @@ class NumberMatching(Matching):
     @property
     def residuals(self) -> np.ndarray:
         return self._residuals[:, None]
+
+    @property
+    def balance(self) -> np.ndarray:
+        return self.design[:, :0]  # a partial correlation's influences are free of the confounders already
+
+    def peer_scores(self, scores: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        design = np.column_stack([np.ones(len(self.design)), self.design])
+        roots = np.sqrt(self.shares[train])
+        return (scores * roots) @ (design[test] @ np.linalg.pinv(design[train] * roots[:, None], _ROUNDING)).T
 
     @property
     def overlaps(self) -> bool:

@@ -192,7 +192,7 @@ class SurvivalScorer(Scorer):
         years = years_in_words(self.horizon)
         auc = Metric("auc_at_horizon", f"AUC at {years}", partial(_auc, self.horizon))
         brier = Metric("brier_at_horizon", f"Brier score at {years}", partial(_brier, self.horizon))
-        return self.main, auc, brier, self.main.matched("Matched C-index")
+        return self.main, auc, brier, self.main.matched("Matched C-index", self.chance)
 
     def statistic(self, scores: np.ndarray, labelings: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return concordance(scores[..., 0], labelings, weights)
