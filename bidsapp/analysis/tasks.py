@@ -238,8 +238,10 @@ class Task:
 
     @cached_property
     def training_ratio(self) -> float:
-        """Return how many people train for each who is tested, or NaN if the repeats have the same training sets."""
-        if self.recipe.validation.cv not in ("kfold", "holdout") or not self.splits[-1].repeat:
+        """Return how many people train for each who is tested, or NaN unless the repeats retest people anew."""
+        n_tests = np.bincount(np.concatenate([split.test for split in self.splits]))
+        # A few repeats of a holdout test most people only once.
+        if self.recipe.validation.cv not in ("kfold", "holdout") or np.median(n_tests[n_tests > 0]) < 2:
             return math.nan
         return sum(len(split.train) for split in self.splits) / sum(len(split.test) for split in self.splits)
 

@@ -101,14 +101,39 @@ class Circularity:
 
 
 @dataclass(frozen=True)
-class PartComparison:
-    """Sets the model of a part that the user named against the whole model."""
+class Comparison:
+    """Sets another model against the primary one. Its `difference` is its own figure less the primary model's.
+
+    If it `is_named_part`, the user asked for it beforehand. Otherwise its `p_value` allows for the number of models.
+    """
 
     title: str
-    value: float
+    is_named_part: bool
+    figure: MetricValue
     difference: MetricValue
-    p_value: float  # not adjusted, since the user named this comparison beforehand
-    ranking: Ranking
+    p_value: float
+
+    @property
+    def ranking(self) -> Ranking:
+        """Return how the model does against the primary one."""
+        if self.p_value > SIGNIFICANCE:
+            return Ranking.UNCLEAR
+        return Ranking.BETTER if self.difference.value > 0 else Ranking.WORSE
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Says how much higher a group's predicted number is than that of alike people in the group that trained."""
+
+    group: str
+    reference: str
+    difference: MetricValue
+    p_value: float
+
+    @property
+    def is_clear(self) -> bool:
+        """Return whether the difference may be claimed."""
+        return self.p_value <= SIGNIFICANCE
 
 
 @dataclass(frozen=True)
@@ -130,7 +155,8 @@ class Verdict:
     test: PermutationResult | None  # None if no test has ended
     gain: Gain | None  # None without a baseline, or if confounded
     circularity: Circularity | None
-    parts: list[PartComparison]
+    comparisons: list[Comparison]
+    gaps: list[Gap]
     rival_column: BestColumn | None  # a column that alone does as well as a model that beats chance
     shortcut: Shortcut | None
     held: dict[str, Held]  # for a saved model, by check: "threshold", "calibration" and "sets"
@@ -160,7 +186,8 @@ class Verdict:
             test,
             gain=evidence.gain(conclusion) if matched else None,
             circularity=evidence.circularity(),
-            parts=evidence.parts(),
+            comparisons=evidence.comparisons(),
+            gaps=evidence.gaps(),
             rival_column=evidence.rival_column(plain),
             shortcut=evidence.shortcut(plain),
             held=held_in(evidence.rows("transfer")),
@@ -170,6 +197,11 @@ class Verdict:
     def is_clear(self) -> bool:
         """Return whether the model beats chance among people who are alike."""
         return self.conclusion is Conclusion.CLEAR
+
+    @property
+    def parts(self) -> list[Comparison]:
+        """Return the comparisons of the parts that the user named."""
+        return [comparison for comparison in self.comparisons if comparison.is_named_part]
 
 
 @dataclass(frozen=True)
@@ -234,14 +266,27 @@ class _Evidence:
             scores, without, is_clear_without=without is not None and without.ci_low > target.scorer.chance
         )
 
-    def parts(self) -> list[PartComparison]:
-        parts = []
-        for model in (model for model in self.contrast.models if model.is_named_part):
-            for _, row in self.rows("differences", model=model.name).iterrows():
-                value = self.rows("metrics", model=model.name, metric=row["metric"])["value"].iloc[0]
-                ranking = Ranking.WORSE if row.ci_high < 0 else Ranking.BETTER if row.ci_low > 0 else Ranking.UNCLEAR
-                parts.append(PartComparison(model.title, float(value), MetricValue.of(row), row.p_value, ranking))
-        return parts
+    def comparisons(self) -> list[Comparison]:
+        comparisons = []
+        for model in (model for model in self.contrast.models if model.part is None):
+            row = self.rows("differences", model=model.name).iloc[0]
+            figure = MetricValue.of(self.rows("metrics", model=model.name, metric=row["metric"]).iloc[0])
+            p_value = float(row["p_value" if model.is_named_part else "p_adjusted"])
+            comparisons.append(Comparison(model.title, model.is_named_part, figure, MetricValue.of(row), p_value))
+        return comparisons
+
+    def gaps(self) -> list[Gap]:
+        rows = self.rows("gaps")
+        compared = rows.dropna(subset="difference") if len(rows) else rows
+        return [
+            Gap(
+                str(row["group"]),
+                str(rows["group"].iloc[0]),
+                MetricValue("gap", row["difference"], row["difference_low"], row["difference_high"]),
+                row["p_value"],
+            )
+            for _, row in compared.iterrows()
+        ]
 
     def rival_column(self, plain: MetricValue) -> BestColumn | None:
         best = self.contrast.best_column

@@ -76,10 +76,11 @@ def methods_of_pairs(pairs: Sequence[Pair]) -> Methods:
     )
     if any(pair.n_units < pair.n_people for pair in pairs):
         sentences.append("Relatives' influences were summed.")
-    are_fixed = [pair.side.is_fixed and pair.reference.is_fixed for pair in pairs]
-    if not all(are_fixed):
-        exception = ", except between two saved models" if any(are_fixed) else ""
-        sentences.append(f"To allow for the training sets, the variance was tripled{exception}.")
+    ratios = [(pair.side.contrast.training_ratio, pair.reference.contrast.training_ratio) for pair in pairs]
+    if any(None not in both and any(both) for both in ratios):
+        sentences.append("The variance that is owed to the training sets was estimated from the repeats.")
+    if any(None in both for both in ratios):
+        sentences.append("Where an analysis had no repeats with other training sets, the variance was tripled.")
     if len(pairs) > 1:
         sentences.append(f"p values, but not intervals, were adjusted for the {len(pairs)} comparisons (Holm 1979).")
     text = " ".join(sentences)

@@ -61,9 +61,8 @@ def render_report(analysis: AnalysisView) -> str:
 
 
 def render_first_screen(analysis: AnalysisView) -> str:
-    """Return the verdicts, findings and main metrics as a fragment of HTML, for a notebook."""
-    metrics = [performance_section(view, with_figures=False) for view in analysis.contrasts]
-    return render("notebook.html", metrics=metrics, **_first_screen(analysis))
+    """Return the verdicts and findings as a fragment of HTML, for a notebook."""
+    return render("notebook.html", **_first_screen(analysis))
 
 
 def _chapter(anchor: str, title: str, sections: Iterable[Section]) -> Chapter:

@@ -218,7 +218,9 @@ def scheme_in_words(summary: Summary, recipe: Recipe) -> str:
     is_blind = all(contrast.has_blind_folds for contrast in summary.contrasts)
     unit = "family" if any(contrast.n_families for contrast in summary.contrasts) else "person"
     scheme = {
-        "kfold": f"{'' if is_blind else 'stratified '}{folds}-fold cross-validation",
+        "kfold": f"{folds}-fold cross-validation, with folds drawn without the outcomes"
+        if is_blind
+        else f"stratified {folds}-fold cross-validation",
         "loo": f"leave-one-out cross-validation, with one random {unit} of each other {methods.stratum} also left out "
         "of training",
         "holdout": f"a stratified random draw that held out {plan.test_share:.0%}",
@@ -239,16 +241,14 @@ def _validation(summary: Summary, recipe: Recipe) -> list[str]:
     met = [*recipe.cohort.include, *recipe.train_on]
     criteria = f" who met {in_words(met)}" if met else ""
     pooled = "each repeat's held-out predictions, and are averaged" if is_repeated else "the held-out predictions"
-    has_differences = any(len(contrast.models) > 1 for contrast in summary.contrasts)
     sentences = [
         f"The participants{criteria} ({people}) were split by {scheme_in_words(summary, recipe)}.",
         *exclusion_sentences(summary),
         *_skipped_contrasts(summary, recipe),
         *for_each_contrast(summary, partial(_others, summary, recipe)),
         *for_each_contrast(summary, methods.metrics),
-        f"Metrics pool {pooled}. Their 95% intervals use each person's influence on the "
-        f"metric{methods.influence}. To allow for the training sets, the variance was doubled"
-        + (", and for differences between models tripled." if has_differences else "."),
+        f"Metrics pool {pooled}. Their 95% intervals use each person's influence on the metric{methods.influence}.",
+        *for_each_contrast(summary, _luck),
     ]
     if recipe.harmonize and plan.cv == "site":
         sentences.append("ComBat knew nothing of the site that was left out, which was therefore not harmonised.")
@@ -258,20 +258,35 @@ def _validation(summary: Summary, recipe: Recipe) -> list[str]:
         if n_comparisons > 1:
             yield "p values of differences from the primary model were adjusted for their number (Holm 1979)."
         yield from _weighting(contrast)
+        if contrast.model("baseline") and not contrast.matching.inseparable_from:
+            yield (
+                "Added value was tested by the covariance of the outcome and the held-out score, each less its "
+                "regression on the baseline's variables and the confounders (Shah 2020). The test was one-sided, and "
+                "allowed for the training sets as the intervals did."
+            )
         yield from _understanding(contrast)
         yield from _no_test(contrast)
         if contrast.permutations:
-            blind = f"on {contrast.permutation_folds} folds drawn without the outcomes"
+            n_folds = contrast.permutation_folds
+            folds = f"{n_folds} further folds drawn without the outcomes" if n_folds else "the same folds"
             tested = "and comparison models" if plan.test_comparisons and n_comparisons else "model"
             yield (
                 f"{_permutations(contrast)} Every step of the primary {tested} that saw an outcome was refitted "
-                f"for each, {'with one site left out at a time' if plan.cv == 'site' else blind}."
+                f"for each, on {folds}."
             )
         if contrast.stopped_after:
             yield _early_stop(contrast, plan.permutations)
         yield from _group_statistics(summary, contrast, recipe)
 
     return sentences + for_each_contrast(summary, tests)
+
+
+def _luck(contrast: ContrastSummary) -> Iterator[str]:
+    if contrast.training_ratio:
+        yield "The training sets' share of the variance was estimated from how the influences varied over the repeats."
+    else:
+        differences = ", and for differences between models tripled" if len(contrast.models) > 1 else ""
+        yield f"To allow for the training sets, the variance was doubled{differences}."
 
 
 def group_sizes(contrast: ContrastSummary) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.learn.fusion import SHARE_NOTE
 from bidsapp.report.charts import Axis, Histogram, Intervals, Spreads
+from bidsapp.report.headline import sizes_in_words
 from bidsapp.report.pages import Item, ReportFigure, Section, Table, folded, interval_cell, metric_cell
 from bidsapp.report.subgroup_section import subgroup_items
 from bidsapp.report.targets import presentation_of
@@ -31,20 +32,19 @@ _CAUTION = (
 )
 
 
-def performance_section(view: ContrastView, *, with_figures: bool = True) -> Section:
-    """Return the main tables of metrics and, `with_figures`, all that goes with them."""
+def performance_section(view: ContrastView) -> Section:
+    """Return the main tables of metrics, and all that goes with them."""
     main = [model.name for model in view.summary.models if model.part]
     tables = [_table(view, "Among all people, without matching", main, _plain_columns(view, main))]
     if not view.summary.matching.inseparable_from:
         tables.insert(0, _matched_table(view, main))
     tables += checks_table(view)
-    if not with_figures:
-        return Section(view.target.wording.title, [*tables])
     figures = presentation_of(view.target)
     return Section(
         "Performance",
         [
             *tables,
+            *_remarks(view),
             *figures.performance(view),
             *_null(view),
             *figures.details(view),
@@ -56,17 +56,31 @@ def performance_section(view: ContrastView, *, with_figures: bool = True) -> Sec
     )
 
 
+def _remarks(view: ContrastView) -> Iterator[str]:
+    """Yield a paragraph on what matching costs and changes, and on related people."""
+    summary, shortcut = view.summary, view.verdict.shortcut
+    sentences = []
+    if view.verdict.matched and summary.matching.confounders:
+        sizes = sizes_in_words(summary.matching.effective_sizes)
+        sentences.append(f"The matched figures rest on the equivalent of {sizes}.")
+    if shortcut:
+        subject = view.analysis.summary.title_of(shortcut.covariate) if shortcut.covariate else "the baseline"
+        figure = f" ({estimate(shortcut.auc)})" if shortcut.covariate else ""
+        sentences.append(f"Without matching, {subject} alone gets most of the way to the model's figure{figure}.")
+    if summary.n_families:
+        sentences.append(f"These people come from {summary.n_families} families, which are never split.")
+    if sentences:
+        yield " ".join(sentences)
+
+
 def _comparison_table(view: ContrastView, caption: str, names: list[str]) -> Table:
-    """Return a table of the headline's metric and its test, and then the plain metrics that papers report."""
-    target = view.target
-    matched = [metric for metric in target.scorer.metrics if metric.name == target.scorer.matched.name]
-    columns = _metric_columns(view, names, matched) | _test_column(view, names) | _plain_columns(view, names)
+    """Return a table of the matched metrics and their test, and then the plain ones."""
+    columns = _matched_columns(view, names) | _plain_columns(view, names)
     return replace(_table(view, caption, names, columns), is_folded=True, is_sortable=True)
 
 
 def _matched_table(view: ContrastView, names: list[str]) -> Table:
     matching = view.summary.matching
-    metrics = [metric for metric in view.target.scorer.metrics if metric.is_matched]
     caption = (
         f"Among people alike in {in_words(matching.confounders)}" if matching.confounders else "No confounder is known"
     )
@@ -74,20 +88,24 @@ def _matched_table(view: ContrastView, names: list[str]) -> Table:
     if matching.strata:
         metric = view.target.scorer.main.words
         note = f"The {metric} counts only pairs with the same {in_words(matching.strata)}."
-    return _table(view, caption, names, _metric_columns(view, names, metrics) | _test_column(view, names), note)
+    return _table(view, caption, names, _matched_columns(view, names), note)
 
 
 def _metric_columns(view: ContrastView, names: list[str], metrics: list[Metric]) -> dict[str, list[Any]]:
-    """Return each metric's cells by its title, one for each model. A metric that no model has gets no column."""
+    """Return each metric's cells by its title, one for each model."""
     rows = view.rows("metrics")
     cells = {(row.model, row.metric): row for row in rows.itertuples()}
-    shown = [metric for metric in metrics if metric.name in set(rows["metric"])]
-    return {metric.title: [metric_cell(metric, cells.get((name, metric.name))) for name in names] for metric in shown}
+    return {metric.title: [metric_cell(metric, cells.get((name, metric.name))) for name in names] for metric in metrics}
+
+
+def _matched_columns(view: ContrastView, names: list[str]) -> dict[str, list[Any]]:
+    matched = [metric for metric in view.shown_metrics if metric.is_matched]
+    return _metric_columns(view, names, matched) | _test_column(view, names)
 
 
 def _plain_columns(view: ContrastView, names: list[str]) -> dict[str, list[Any]]:
     target = view.target
-    columns = _metric_columns(view, names, [metric for metric in target.scorer.metrics if not metric.is_matched])
+    columns = _metric_columns(view, names, [metric for metric in view.shown_metrics if not metric.is_matched])
     training = view.rows("fits", quantity=target.scorer.training_note)
     if len(training):
         by_model = [training.loc[training["model"] == name, "value"] for name in names]
@@ -102,8 +120,8 @@ def _test_column(view: ContrastView, names: list[str]) -> dict[str, list[Any]]:
         row = view.row("metrics", model=name, metric=view.target.scorer.matched.name)
         if row is None or math.isnan(row.p_value):
             return "n/a"
-        stop = f", stopped at {view.summary.stopped_after[name]}" if name in view.summary.stopped_after else ""
-        return p_text(row.p_value), f"tested {estimate(view.tested_value(name))}{stop}"
+        n_run = view.summary.stopped_after.get(name)
+        return (p_text(row.p_value), f"stopped at {n_run}") if n_run else p_text(row.p_value)
 
     cells = [cell(name) for name in names]
     return {"p": cells} if any(cell != "n/a" for cell in cells) else {}
@@ -112,8 +130,6 @@ def _test_column(view: ContrastView, names: list[str]) -> dict[str, list[Any]]:
 def _table(view: ContrastView, caption: str, names: list[str], columns: dict[str, list[Any]], note: str = "") -> Table:
     rows = [[view.models[name].title, *(cells[row] for cells in columns.values())] for row, name in enumerate(names)]
     notes = ["Under each value is its 95% interval.", view.target.wording.metric_note, note]
-    if "p" in columns and view.summary.permutation_folds:
-        notes.append("Under p is the matched figure that it tested, from the permutation test's own folds.")
     if "p" in columns and view.summary.stopped_after.keys() & set(names):
         notes.append("A test that was plainly not significant stopped at the permutation shown.")
     marked = tuple(row for row, name in enumerate(names) if name == view.primary.name)
@@ -127,11 +143,13 @@ def _null(view: ContrastView) -> Iterator[ReportFigure]:
         chart = Histogram(
             Axis(metric, view.target.scorer.metric(metric).title), "Permutations", "Permuted outcomes", "True outcomes"
         )
-        refitted = ", each refitted on folds drawn without the outcomes" if view.summary.permutation_folds else ""
         caption = (
-            f"{view.primary.title}: {len(null) - 1} permutations that keep the outcomes' relation to the "
-            f"confounders{refitted}."
+            f"{view.primary.title}: {len(null) - 1} permutations that keep the outcomes' relation to the confounders."
         )
+        if view.summary.permutation_folds:
+            caption += (
+                " The test needs folds that were drawn without the outcomes, so its figure is not the headline's."
+            )
         yield view.figure("null", caption, null[["permutation", metric]], chart)
 
 
@@ -216,13 +234,13 @@ def _intervals(view: ContrastView, title: str, names: list[str]) -> ReportFigure
 
 
 def _differences(view: ContrastView) -> Iterator[Table]:
-    table = view.rows("differences")
+    """Yield the table of the differences from the primary model. The gain over the baseline is on the first screen."""
+    table = view.rows("differences", reference=view.primary.name)
     if table.empty:
         return
     rows = [
         [
             view.models[row.model].title,
-            view.models[row.reference].title,
             view.target.scorer.metric(row.metric).title,
             interval_cell(row, "+"),
             p_text(row.p_value),
@@ -230,12 +248,9 @@ def _differences(view: ContrastView) -> Iterator[Table]:
         ]
         for row in table.itertuples()
     ]
-    note = (
-        "On the same folds, allowing for overlapping training sets. "
-        "Comparisons with the primary model are adjusted for their number (Holm)."
-    )
-    caption = "Differences between the models"
-    columns = ["Model", "Against", "Metric", "Difference", "p", "Adjusted p"]
+    note = "The models had the same folds. The adjusted p allows for the number of comparisons (Holm)."
+    caption = f"Differences from the primary model ({view.primary.title})"
+    columns = ["Model", "Metric", "Difference", "p", "Adjusted p"]
     yield Table(caption, columns, rows, note, is_folded=len(rows) > 3, is_sortable=True)
 
 

@@ -2,38 +2,40 @@
 
 from collections.abc import Iterable, Iterator
 
+from bidsapp.analysis.crossvalidation import HALF
 from bidsapp.analysis.summary import Summary
-from bidsapp.analysis.verdict import Circularity, Gain, MetricValue, PermutationResult, Verdict
+from bidsapp.analysis.verdict import Circularity, Comparison, Conclusion, Gain, GainConclusion, MetricValue, Ranking
 from bidsapp.findings.people import IncompletePeople
 from bidsapp.findings.saved_model import NeedsRetraining
-from bidsapp.report.headline import (
-    among_the_alike,
-    effective_sizes_sentence,
-    gain_caveat,
-    headline_of,
-    no_test_sentence,
-    sizes_in_words,
-)
+from bidsapp.report.headline import RANKINGS, confounded_in_words, no_test_reason, sizes_in_words
 from bidsapp.report.methods import as_markdown, others_in_words
 from bidsapp.report.targets import presentation_of
 from bidsapp.report.transfer_tables import held_in_words
-from bidsapp.report.understanding_sections import points_in_words
 from bidsapp.report.view import AnalysisView, ContrastView
-from bidsapp.targets import Target
-from bidsapp.wording import counted, estimate, in_words, p_equals, signed, signed_interval
+from bidsapp.targets.operating_points import CALL_METRICS
+from bidsapp.wording import counted, exact_percent, in_words, number, p_equals, percent, signed, signed_interval
 
 _ABOUT_THE_PROGRAM = (IncompletePeople, NeedsRetraining)  # findings that say nothing of the result
+_EVIDENCE = {Conclusion.CLEAR: "evidence", Conclusion.SUGGESTIVE: "weak evidence"}
+_ADDED = {
+    GainConclusion.CLEAR: "added",
+    GainConclusion.SUGGESTIVE: "may have added",
+    GainConclusion.NOT_SIGNIFICANT: "did not clearly add",
+}
+_MOST_MODELS_LISTED = 6  # of those that the user did not name
 
 
 def results_of(analysis: AnalysisView) -> list[str]:
-    """Return a paragraph for each question, with the flow of people first and the findings last."""
-    paragraphs = [list(_contrast(view)) for view in analysis.contrasts]
-    paragraphs = paragraphs or [["Too few people who were new to the model had a known outcome to judge it."]]
-    paragraphs[0].insert(0, flow_sentence(analysis))
-    if analysis.summary.is_simulated:
-        paragraphs[0].insert(0, "The data were simulated.")
-    paragraphs[-1] += finding_sentences(analysis)
-    return [" ".join(sentences) for sentences in paragraphs]
+    """Return the paragraphs: the people and the checks first, and then each question's performance and comparisons."""
+    simulated = ["The data were simulated."] if analysis.summary.is_simulated else []
+    paragraphs = [[*simulated, flow_sentence(analysis), *finding_sentences(analysis)]]
+    for view in analysis.contrasts:
+        paragraphs.append([*_people(view), *_performance(view)])
+        if view.verdict.matched:
+            paragraphs += [[*_gain(view, view.verdict.gain), *_comparisons(view), *_learning(view)]]
+    if not analysis.contrasts:
+        paragraphs[0].append("Too few people who were new to the model had a known outcome to judge it.")
+    return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
 def results_markdown(analysis: AnalysisView) -> str:
@@ -72,88 +74,165 @@ def finding_sentences(analysis: AnalysisView) -> list[str]:
     return [f"The checks of the cohort noted the following. {'. '.join(texts)}."] if texts else []
 
 
-def _contrast(view: ContrastView) -> Iterator[str]:
-    summary, target = view.summary, view.target
-    verdict = Verdict.of(view.analysis.summary, summary, view.analysis.products)
-    model = "the saved model" if view.analysis.summary.card else "the primary model"
-    tested = sizes_in_words(summary.tested)
-    yield f"For {target.wording.question}, {model} ({view.primary.title}) was judged on {tested}."
+def _people(view: ContrastView) -> Iterator[str]:
+    summary = view.summary
+    model = "the saved model" if view.analysis.summary.card else "the model"
+    yield f"For {view.target.wording.question}, {model} was tested on {sizes_in_words(summary.tested)}."
+    ages = view.rows("demographics", variable="age")
+    if len(ages):
+        means = [
+            f"{number(row['mean'], 1)} years (SD {number(row['sd'], 1)})" + f" in {row['class']}" * (len(ages) > 1)
+            for _, row in ages.iterrows()
+        ]
+        yield f"The mean age was {in_words(means)}."
     if view.analysis.recipe and summary.n_others:
         yield f"{others_in_words(view.analysis.summary, summary, view.analysis.recipe)} and were only scored."
-    matched = verdict.matched
-    if matched is None:
-        headline = headline_of(view)
-        yield from (headline.verdict, *headline.sentences)
+
+
+def _performance(view: ContrastView) -> Iterator[str]:
+    verdict, target, matching = view.verdict, view.target, view.summary.matching
+    if verdict.matched is None:
+        yield from (*confounded_in_words(view), *held_in_words(view, verdict))
         return
 
-    claim = f"There was {'evidence' if verdict.is_clear else 'no clear evidence'} that it {target.wording.claim}"
-    measure = target.scorer.main.words
-    yield f"{claim}: its {measure} was {_figure(target, matched)}{among_the_alike(summary)}."
-    yield _test(verdict.test) if verdict.test else no_test_sentence(summary)
-    if not view.analysis.summary.knows_age:
-        yield "The ages were unknown, so age may explain this result."
-    others = [metric.name for metric in target.scorer.metrics if metric.is_matched and metric.name != matched.metric]
-    if figures := _figures(target, verdict, others):
-        yield f"The model reached {figures}."
-    confounders = summary.matching.confounders
-    if confounders:
-        yield effective_sizes_sentence(summary)
+    among = f"Among people alike in {in_words(matching.confounders)}, the" if matching.confounders else "The"
+    test = f"; {p_equals(verdict.test.p_value)}, {verdict.test.n_permutations} permutations" if verdict.test else ""
+    yield (
+        f"{among} {target.scorer.main.words} was {_figure(view, verdict.matched, test)}, which is "
+        f"{_EVIDENCE.get(verdict.conclusion, 'no clear evidence')} that the model {target.wording.claim}."
+    )
+    if verdict.test is None:
+        yield f"No permutation test is reported, as {no_test_reason(view.summary)}."
+    others = [
+        metric for metric in view.shown_metrics if metric.name in verdict.metrics.keys() - {verdict.matched.metric}
+    ]
+    if figures := _figures(view, [verdict.metrics[metric.name] for metric in others if metric.is_matched]):
+        yield f"The {figures}."
+    plain = [verdict.metrics[metric.name] for metric in others if not metric.is_matched]
+    if matching.confounders:
+        yield f"Matching left the equivalent of {sizes_in_words(matching.effective_sizes)}."
+        yield f"Without matching, the {_figures(view, plain)}."
     else:
-        yield "No age, sex, site or scanner was known, so none was allowed for."
-    plain = [target.scorer.main.name] if confounders else []
-    plain += [] if others else [metric.name for metric in target.scorer.metrics if not metric.is_matched]
-    if figures := _figures(target, verdict, dict.fromkeys(plain)):
-        yield f"{'Without matching, the' if confounders else 'The'} model reached {figures}."
+        yield f"The {_figures(view, [figure for figure in plain if figure != verdict.plain])}."
+        yield "No age, sex or site was known, so none was allowed for."
+    if matching.confounders and not view.analysis.summary.knows_age:
+        yield "The ages were unknown, so age may explain this result."
+    yield from presentation_of(target).results(view)
+    yield from _points(view)
+    yield from _calibration(view)
     yield from held_in_words(view, verdict)
-    yield from presentation_of(target).headline(view)
-    yield from points_in_words(view)
-    yield from _without_scores(target, verdict.circularity)
-    yield from _baseline(view, verdict.gain)
+    yield from _without_scores(view, verdict.circularity)
 
 
-def _figure(target: Target, metric: MetricValue) -> str:
-    value, low, high = map(target.scorer.metric(metric.metric).written, (metric.value, metric.ci_low, metric.ci_high))
-    return f"{value} (95% CI {low} to {high})"
+def _figure(view: ContrastView, figure: MetricValue, remark: str = "") -> str:
+    written = view.target.scorer.metric(figure.metric).written
+    return f"{written(figure.value)} (95% CI {written(figure.ci_low)} to {written(figure.ci_high)}{remark})"
 
 
-def _named_figure(target: Target, metric: MetricValue) -> str:
-    return f"{target.scorer.metric(metric.metric).words} {_figure(target, metric)}"
+def _figures(view: ContrastView, figures: Iterable[MetricValue]) -> str:
+    """List metrics as in "AUC was 0.80 (...) and the accuracy 0.70 (...)"."""
+    clauses = [(view.target.scorer.metric(figure.metric).words, _figure(view, figure)) for figure in figures]
+    return in_words(
+        f"the {name} {value}" if place else f"{name} was {value}" for place, (name, value) in enumerate(clauses)
+    )
 
 
-def _figures(target: Target, verdict: Verdict, names: Iterable[str]) -> str:
-    return in_words(_named_figure(target, verdict.metrics[name]) for name in names if name in verdict.metrics)
+def _difference(difference: MetricValue) -> str:
+    return f"difference {signed(difference.value)}, 95% CI {signed_interval(difference.ci_low, difference.ci_high)}"
 
 
-def _test(test: PermutationResult) -> str:
-    tested = test.value_on_own_folds
-    folds = "" if tested is None else f", on its own folds, where that figure was {estimate(tested)}"
-    return f"A test with {test.n_permutations} permutations gave {p_equals(test.p_value)}{folds}."
+def _points(view: ContrastView) -> Iterator[str]:
+    for point in view.summary.points:
+        shares = {
+            row.metric: f"{percent(row.value)} (95% CI {percent(row.ci_low)} to {percent(row.ci_high)})"
+            for row in view.rows("calls", aim=point.aim.metric).itertuples()
+        }
+        yield (
+            f"At a threshold that was set in training for {point.aim}, the sensitivity was {shares['sensitivity']} "
+            f"and the specificity {shares['specificity']}, without matching."
+        )
+        prevalence = view.summary.prevalence
+        suffix = "_at_prevalence" if prevalence else ""
+        values = [
+            f"{CALL_METRICS[name]} of {shares[name + suffix]}" for name in ("ppv", "npv") if name + suffix in shares
+        ]
+        where = f"At a prevalence of {exact_percent(prevalence)}" if prevalence else "In this cohort"
+        yield f"{where}, that gave a {' and an '.join(values)}."
 
 
-def _without_scores(target: Target, circularity: Circularity | None) -> Iterator[str]:
+def _calibration(view: ContrastView) -> Iterator[str]:
+    slopes = view.rows("slopes", model=view.primary.name, metric="slope")
+    figures = [
+        f"{number(row.value)} (95% CI {number(row.ci_low)} to {number(row.ci_high)})"
+        + f" for {row.outcome}" * (len(slopes) > 1)
+        for row in slopes.itertuples()
+    ]
+    if figures:
+        yield f"The calibration slope was {in_words(figures)}."
+
+
+def _without_scores(view: ContrastView, circularity: Circularity | None) -> Iterator[str]:
     if circularity is None:
         return
-    scores = in_words(circularity.scores)
-    yield f"The features include what helps define the diagnosis ({scores}), so this is partly circular."
+    yield f"The features included what helps define the diagnosis ({in_words(circularity.scores)}), which is circular."
     if circularity.without:
-        doubt = "" if circularity.is_clear_without else f", which is no clear evidence that it {target.wording.claim}"
-        yield f"Without that, the model reached {_named_figure(target, circularity.without)}{doubt}."
+        doubt = f", which is no clear evidence that the rest {view.target.wording.claim}"
+        figure = _figures(view, [circularity.without])
+        yield f"Without that, the {figure}{'' if circularity.is_clear_without else doubt}."
 
 
-def _baseline(view: ContrastView, gain: Gain | None) -> Iterator[str]:
-    model = view.summary.model("baseline")
-    if model is None or gain is None:
+def _gain(view: ContrastView, gain: Gain | None) -> Iterator[str]:
+    baseline = view.summary.model("baseline")
+    if baseline is None or gain is None:
         return
-    covariates = in_words(map(view.analysis.summary.title_of, model.blocks))
-    unmatched = "" if view.target.scorer.metric(gain.baseline.metric).is_matched else ", without matching"
-    yield f"A baseline model of {covariates} reached {_named_figure(view.target, gain.baseline)}{unmatched}."
-    subject = "Imaging" if gain.is_imaging else "The features"
+    subject = "imaging" if gain.is_imaging else "the features"
     if view.summary.model("without_scores"):
-        subject += ", without the test scores,"
-    added = "added" if gain.is_clear else "did not clearly add"
-    difference = gain.difference
-    counted_from = ", counted from chance" if gain.is_from_chance else ""
+        subject += " other than test scores"
+    covariates = in_words(map(view.analysis.summary.title_of, baseline.blocks))
     yield (
-        f"{subject} {added} to it (difference {signed(difference.value)}, "
-        f"95% CI {signed_interval(difference.ci_low, difference.ci_high)}{counted_from}){gain_caveat(gain)}."
+        f"Among all people, the {view.target.scorer.gain.words} was {_figure(view, gain.baseline)} for a baseline "
+        f"model of {covariates}, and {_figure(view, gain.combined)} with {subject} as well "
+        f"({_difference(gain.difference)})."
     )
+    yield f"Given those variables, {subject} {_ADDED[gain.conclusion]} information ({p_equals(gain.p_value)})."
+
+
+def _comparisons(view: ContrastView) -> Iterator[str]:
+    """Report each part that the user named, and the best of the recipe's other models."""
+
+    def evidence(comparison: Comparison) -> str:
+        adjusted = "" if comparison.is_named_part else "adjusted "
+        return f"{_difference(comparison.difference)}, {adjusted}{p_equals(comparison.p_value)}"
+
+    for part in view.verdict.parts:
+        yield (
+            f'With "{part.title}" alone, the {_figures(view, [part.figure])}, which was {RANKINGS[part.ranking]} the '
+            f"whole model ({evidence(part)})."
+        )
+    others = [comparison for comparison in view.verdict.comparisons if not comparison.is_named_part]
+    if not others:
+        return
+    n_better, n_worse = (
+        sum(other.ranking is ranking for other in others) for ranking in (Ranking.BETTER, Ranking.WORSE)
+    )
+    yield (
+        f"Of {counted(len(others), 'comparison model', 'comparison models')}, {n_better or 'none'} did clearly better "
+        f"than the primary model, and {n_worse or 'none'} clearly worse."
+    )
+    best = sorted(others, key=lambda other: -other.difference.value)[:_MOST_MODELS_LISTED]
+    metric = view.target.scorer.metric(best[0].figure.metric)
+    figures = in_words(
+        f'{metric.written(other.figure.value)} for "{other.title}" ({evidence(other)})' for other in best
+    )
+    yield f"{'The' if len(best) == len(others) else f'For the best {len(best)}, the'} {metric.words} was {figures}."
+
+
+def _learning(view: ContrastView) -> Iterator[str]:
+    curve = view.rows("learning")
+    if len(curve):
+        half, whole = curve[curve["training_share"] == HALF].iloc[0], curve.iloc[-1]
+        yield (
+            f"Training on {whole.n_training} people in place of {half.n_training} changed the "
+            f"{view.target.scorer.metric(whole.metric).words} by {signed(half.gain)} "
+            f"(95% CI {signed_interval(half.gain_low, half.gain_high)})."
+        )

@@ -1,6 +1,7 @@
 """An analysis as the report reads it: its summary, tables and images."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,15 @@ from bidsapp.analysis.assembly import counts_in_metrics
 from bidsapp.analysis.feature_maps import statmap_name
 from bidsapp.analysis.products import Products
 from bidsapp.analysis.summary import ContrastSummary, ModelSummary, Summary
+from bidsapp.analysis.verdict import Verdict
 from bidsapp.recipes.building import Part
 from bidsapp.recipes.schema import Recipe
 from bidsapp.report.figure_files import Chart, lacks_letters, write_figure
 from bidsapp.report.pages import ReportFigure
 from bidsapp.store.names import FIGURES_FOLDER
 from bidsapp.targets import Target
+from bidsapp.targets.metrics import Metric
+from bidsapp.targets.operating_points import CALL_METRICS
 
 
 @dataclass(frozen=True)
@@ -87,9 +91,26 @@ class ContrastView:
     def primary(self) -> ModelSummary:
         return self.summary.models[0]
 
+    @cached_property
+    def verdict(self) -> Verdict:
+        return Verdict.of(self.analysis.summary, self.summary, self.analysis.products)
+
     @property
     def models(self) -> dict[str, ModelSummary]:
         return {model.name: model for model in self.summary.models}
+
+    @property
+    def shown_metrics(self) -> list[Metric]:
+        """Return the metrics that a report shows, so that it has one sensitivity. metrics.tsv has them all.
+
+        Only the main metric is shown both with and without matching. If the user asked for a threshold, the calls at
+        the model's own threshold are left out.
+        """
+        scorer = self.target.scorer
+        metrics = [metric for metric in scorer.metrics if metric.name in self.summary.metrics]
+        hidden = {metric.plain_name for metric in metrics if metric.is_matched} - {scorer.main.name}
+        replaced = CALL_METRICS if self.summary.points else {}
+        return [metric for metric in metrics if metric.name not in hidden and metric.plain_name not in replaced]
 
     def rows(self, kind: str, /, **equal: str) -> pd.DataFrame:
         """Return this contrast's rows of a table that all contrasts share, narrowed to those with these values."""
@@ -117,11 +138,6 @@ class ContrastView:
         """Return one metric's row for the model that plays this part."""
         model = self.summary.model(part)
         return self.row("metrics", model=model.name, metric=metric) if model else None
-
-    def tested_value(self, model: str) -> float:
-        """Return the matched metric that the permutation test found with the true labels, or NaN without a test."""
-        truth = self.row("null", model=model)
-        return np.nan if truth is None else truth[self.target.scorer.matched.name]
 
     def judged(self, model: str) -> pd.DataFrame:
         """Return the predictions that the metrics count, which are held out and have a known outcome."""

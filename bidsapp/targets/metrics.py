@@ -20,7 +20,6 @@ from bidsapp import wording
 # The training sets' luck, as a multiple of the tested people's variance. On noise the two are equal.
 UNKNOWN_LUCK = 1.0
 MOST_LUCK = 2.0
-_LEAST_RETESTED = 0.5  # of the tested people, for the repeats of a holdout to show the luck
 _LEAST_LEFT = 0.05
 Z_95 = float(stats.norm.ppf(0.975))
 # The values that a metric can take: 0 to 1, -1 to 1, 0 or more, 1 or less, and any.
@@ -50,7 +49,7 @@ class Predictions:
         These are codes from 0. By default all rows are of one repeat.
     training_ratio : float, default=nan
         A model was trained on so many people for each that it scored, and each repeat drew them anew. It is 0 for a
-        saved model, and NaN if the repeats have the same training sets.
+        saved model, and NaN if the repeats do not show what other training sets would give.
     is_matched : bool, default=False
         If true, `weights` and `pair_strata` are those of matched metrics.
     """
@@ -147,7 +146,7 @@ class Estimate:
         luck = None
         if ratio == 0:
             luck = influences[:0]
-        elif ratio > 0 and share_retested >= _LEAST_RETESTED:
+        elif ratio > 0 and share_retested:
             luck = (influences - mean) * is_tested * np.sqrt(ratio / share_retested / np.maximum(n_tests - 1, 1))
         return cls(float(value), mean, float(n_counted), "unbounded", luck)
 
@@ -284,6 +283,11 @@ class Metric:
         """Return the title as it stands within a sentence."""
         first, space, rest = self.title.partition(" ")
         return (first.lower() if first.isalpha() and first.istitle() and first != "Brier" else first) + space + rest
+
+    @property
+    def plain_name(self) -> str:
+        """Return the name of the same formula without matching."""
+        return self.name.removesuffix("_matched")
 
     def written(self, value: float) -> str:
         """Format a value for people to read. An error is in its number's units, which can be of any size."""

@@ -63,6 +63,14 @@ class Presentation:
 
     # The report
 
+    def conclusions(self, view: ContrastView) -> Iterator[str]:
+        """Yield what the verdict adds to its claim."""
+        yield from ()
+
+    def results(self, view: ContrastView) -> Iterator[str]:
+        """Yield what a paper's results add to the metrics."""
+        return self.headline(view)
+
     def headline(self, view: ContrastView) -> Iterator[str]:
         """Yield what the first screen adds to the target's plain words."""
         yield from ()

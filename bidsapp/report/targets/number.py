@@ -28,15 +28,30 @@ class NumberPresentation(Presentation):
     def units(self) -> str:
         return self.target.units
 
-    def headline(self, view: ContrastView) -> Iterator[str]:
-        gaps = view.rows("gaps")
-        for row in gaps.iloc[1:].dropna(subset="difference").itertuples() if len(gaps) else ():
-            low, high = (quantity(end, "+") for end in (row.difference_low, row.difference_high))
-            gap = f"{quantity(row.difference, '+')} {self.units}".rstrip()
-            yield (
-                f"Against {gaps['group'].iloc[0]} of the same {self.target.column}, the gap of {row.group} is "
-                f"{gap} ({low} to {high}, {p_equals(row.p_value)})."
-            )
+    def conclusions(self, view: ContrastView) -> Iterator[str]:
+        return self._gaps_in_words(view, is_past=False)
+
+    def results(self, view: ContrastView) -> Iterator[str]:
+        return self._gaps_in_words(view, is_past=True)
+
+    def _gaps_in_words(self, view: ContrastView, *, is_past: bool) -> Iterator[str]:
+        """Say for each group that did not train how its predictions lie against those of alike people who did."""
+        is_age = self.target.variable == "age"
+        is_brain_age = is_age and all(view.analysis.summary.blocks[name].is_imaging for name in view.primary.blocks)
+        higher, lower = ("older", "younger") if is_age else ("higher", "lower")
+        present, past = ("look", "looked") if is_age else ("come out", "came out")
+        for gap in view.verdict.gaps:
+            subject, peers = (f"The brains of {gap.group}", "those of ") if is_brain_age else (gap.group, "")
+            peers += f"{gap.reference} of the same {'age' if is_age else self.target.column}"
+            value, low, high = gap.difference.value, gap.difference.ci_low, gap.difference.ci_high
+            evidence = f"95% {'CI' if is_past else 'interval'} {quantity(low, '+')} to {quantity(high, '+')}"
+            if gap.is_clear:
+                size = f"{quantity(abs(value))} {self.units}".rstrip()
+                claim = f"{past if is_past else present} {size} {higher if value > 0 else lower}"
+            else:
+                claim = f"{'did' if is_past else 'do'} not clearly {present} {higher} or {lower}"
+                evidence = f"{quantity(value, '+')} {self.units}".rstrip() + f", {evidence}"
+            yield f"{subject[0].upper()}{subject[1:]} {claim} than {peers} ({evidence}, {p_equals(gap.p_value)})."
 
     def details(self, view: ContrastView) -> Iterator[Item]:
         yield from self._residuals(view)
@@ -60,6 +75,11 @@ class NumberPresentation(Presentation):
             )
 
     def metrics(self, contrast: ContrastSummary) -> Iterator[str]:
+        if contrast.has_blind_folds:
+            yield (
+                "For the matched correlation, each prediction was first counted from what its fold's model predicted "
+                "for training people with the same confounders."
+            )
         if contrast.compares_gaps:
             yield (
                 "Each other group's gap was set against the training group's by least squares under overlap weights "
