@@ -9,7 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bidsapp.analysis.checks import best_column, cohort_table, confounding, demographics_table, uneven_exclusions
+from bidsapp.analysis.checks import (
+    best_column,
+    cohort_table,
+    confounding,
+    covariates_in_use,
+    demographics_table,
+    uneven_exclusions,
+)
 from bidsapp.analysis.crossvalidation import cross_validate, learning_table, scored_models, validation_tables
 from bidsapp.analysis.error_tables import error_tables
 from bidsapp.analysis.explanation_files import add_explanation, saved_corrections, saved_steps, summarise_explanation
@@ -25,7 +32,7 @@ from bidsapp.analysis.summary import ContrastSummary, GroupStatistics, ModelSumm
 from bidsapp.analysis.tasks import FEWEST_TESTED, Members, Task
 from bidsapp.analysis.transfer import counts_of_answers, transfer_table
 from bidsapp.cohort.cohort import Cohort
-from bidsapp.cohort.screening import confounders_of
+from bidsapp.cohort.relevance import confounders_of
 from bidsapp.cohort.steps import screen_cohort
 from bidsapp.findings.saved_model import NoRecordOfIds
 from bidsapp.learn.fitting import takes_batches
@@ -77,9 +84,11 @@ class _Assembly:
         `aims` are those of its operating points, and `sizes` those of the groups that it was trained on.
         """
         members = models[0].members
-        demographics = demographics_table(members)
+        covariates = covariates_in_use(self.cohort, members, self.summary)
+        demographics = demographics_table(members, covariates)
         tables = performance_tables(models, aims, self.prevalence, sizes)
-        tables |= error_tables(models[0], self.cohort_table, self.seed) | {"demographics": [demographics]}
+        tables |= error_tables(models[0], self.cohort, self.cohort_table, covariates, self.seed)
+        tables["demographics"] = [demographics]
         tables["subgroups"] = [subgroups_table(models[0])]
         self.add(contrast, tables)
         self.summary.findings += confounding(members, demographics, self.recipe)

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from bidsapp.analysis.summary import BestColumn
+from bidsapp.analysis.summary import BestColumn, Summary
 from bidsapp.analysis.tasks import Members, Task
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.covariates import MISSING_SHARE, CovariateSpec, beside, covariate_spec
 from bidsapp.cohort.evidence import evidence_columns
 from bidsapp.cohort.features import FeatureMatrix
+from bidsapp.cohort.relevance import relevant_covariates
 from bidsapp.cohort.scans import DUPLICATE, FOR_THEIR_DATA
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
@@ -64,10 +65,17 @@ def with_descriptive_columns(cohort: Cohort, matrix: FeatureMatrix) -> tuple[Coh
     return cohort, covariates.dropna(axis=1, how="all")
 
 
-def demographics_table(members: Members) -> pd.DataFrame:
+def covariates_in_use(cohort: Cohort, members: Members, summary: Summary) -> pd.DataFrame:
+    """Return the members' covariates, without those that neither bear on the blocks nor were named for a purpose."""
+    named = [*summary.covariates, *(spec.name for spec in members.confounders)]
+    idle = cohort.covariates.columns.difference(relevant_covariates(cohort, named))
+    return members.covariates.drop(columns=idle, errors="ignore")
+
+
+def demographics_table(members: Members, covariates: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each variable and group. `auc` is how well a number alone tells the first from the rest."""
     rows = []
-    for name, values in members.covariates.assign(**members.target.demographics(members.problem.outcomes)).items():
+    for name, values in covariates.assign(**members.target.demographics(members.problem.outcomes)).items():
         spec = covariate_spec(str(name), values)
         by_group = zip(members.target.groups, members.by_group(values.to_numpy()), strict=True)
         known = {label: group[pd.notna(group)] for label, group in by_group if len(group)}

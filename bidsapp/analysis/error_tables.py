@@ -1,6 +1,6 @@
 """Tabulates where the primary model errs: who is wrong, what they share, and each group's gap in a number."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,17 +9,21 @@ from scipy import stats
 
 from bidsapp.analysis.performance import Scored, Tables
 from bidsapp.analysis.tasks import Members, confounders_among, unit_of
+from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.covariates import MISSING_SHARE, covariate_spec
+from bidsapp.cohort.scans import scans_giving
 from bidsapp.cohort.visits import Visit
 from bidsapp.sources.peers import IN_OVERVIEW
 from bidsapp.stats.confounding import Adjustment
 from bidsapp.stats.group_tests import adjusted_p_values, means_within_strata
+from bidsapp.store.records import Record
 from bidsapp.targets.classes.scoring import ClassMatching
 from bidsapp.targets.matching import Confounder
 from bidsapp.targets.scoring import Misses, person_means, person_outcomes
 
 FEWEST_COMPARED = 5  # people on each side of a comparison
 _LIKENESS = "likeness_"
+_Column = tuple[str, pd.Series, bool]  # a title, a value for each visit, and whether it is a category
 _GAP_COLUMNS = [
     *("group", "trained_on", "n", "n_outside", "value", "ci_low", "ci_high"),
     *("difference", "difference_low", "difference_high", "p_value"),
@@ -35,8 +39,8 @@ class _Trait:
     values: np.ndarray
 
 
-def error_tables(scored: Scored, cohort: pd.DataFrame, seed: int) -> Tables:
-    """Return the rows of errors.tsv and traits.tsv. `cohort` is the table of that name."""
+def error_tables(scored: Scored, cohort: Cohort, table: pd.DataFrame, covariates: pd.DataFrame, seed: int) -> Tables:
+    """Return the rows of errors.tsv and traits.tsv. `table` is cohort.tsv, and `covariates` are those in use."""
     members = scored.members
     target = members.target
     predictions = scored.pooled
@@ -60,7 +64,7 @@ def error_tables(scored: Scored, cohort: pd.DataFrame, seed: int) -> Tables:
 
     # Relatives resemble each other in both errors and traits, so only the first of each family is tested.
     is_tested = ~pd.Series(members.problem.units[first_rows]).duplicated().to_numpy()
-    traits = list(_traits(members, cohort, people))
+    traits = list(_traits(members, _columns(members, cohort, table, covariates), people))
     return {"errors": [scored.keyed(errors)], "traits": [scored.keyed(_traits_table(traits, misses, is_tested, seed))]}
 
 
@@ -100,9 +104,9 @@ def _can_compare(trait: _Trait, values: np.ndarray, is_wrong: np.ndarray, strata
     return bool(min(counts) >= FEWEST_COMPARED and np.ptp(values) > 0 and have_peers)
 
 
-def _traits(members: Members, cohort: pd.DataFrame, people: np.ndarray) -> Iterator[_Trait]:
+def _traits(members: Members, columns: Iterable[_Column], people: np.ndarray) -> Iterator[_Trait]:
     """Yield the traits of these people. Over several visits, a number is their mean, and a category the first's."""
-    for title, values, is_category in _columns(members, cohort):
+    for title, values, is_category in columns:
         by_person = values.groupby(members.problem.people)
         if not is_category:
             yield _Trait(title, None, by_person.mean().to_numpy(dtype=float)[people])
@@ -112,28 +116,29 @@ def _traits(members: Members, cohort: pd.DataFrame, people: np.ndarray) -> Itera
             yield _Trait(title, str(level), np.where(levels.isna(), np.nan, levels.isin([level])))
 
 
-def _columns(members: Members, cohort: pd.DataFrame) -> Iterator[tuple[str, pd.Series, bool]]:
-    """Yield all that is known of the visits: a title, a value for each visit, and whether it is a category."""
+def _columns(members: Members, cohort: Cohort, table: pd.DataFrame, covariates: pd.DataFrame) -> Iterator[_Column]:
+    """Yield what is known of the visits, and of those of their scans that gave features."""
     visits = members.visits
-    for name, values in members.covariates.items():
+    for name, values in covariates.items():
         spec = covariate_spec(str(name), values)
         if name == MISSING_SHARE:
             yield "imputed values", (values > 0).map({True: "any", False: "none"}), True
         elif name not in members.target.columns:
             yield spec.title, values, spec.is_category
     yield "label", pd.Series([visit.written_label or visit.label for visit in visits], dtype=object), True
+    scans = [scans_giving(visit, cohort.specs) for visit in visits]
     for name, measure in IN_OVERVIEW.items():
-        if name not in members.covariates:
-            yield measure.title, pd.Series([_quality(visit, name) for visit in visits]), False
-    likeness = cohort[[name for name in cohort if name.startswith(_LIKENESS) and name not in members.covariates]]
+        if name not in covariates:
+            yield measure.title, pd.Series([_quality(records, name) for records in scans]), False
+    likeness = table[[name for name in table if name.startswith(_LIKENESS) and name not in members.covariates]]
     for name, values in likeness.items():
-        of_people = values.groupby(cohort["participant_id"]).mean()
+        of_people = values.groupby(table["participant_id"]).mean()
         title = f"likeness of {str(name).removeprefix(_LIKENESS)} to the cohort's"
         yield title, pd.Series([of_people[visit.participant_id] for visit in visits]), False
 
 
-def _quality(visit: Visit, measure: str) -> float:
-    known = [value for record in visit.records if (value := record.quality.get(measure)) is not None]
+def _quality(records: list[Record], measure: str) -> float:
+    known = [value for record in records if (value := record.quality.get(measure)) is not None]
     return float(np.mean(known)) if known else np.nan
 
 

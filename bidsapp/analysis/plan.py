@@ -20,9 +20,7 @@ from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.features import FeatureMatrix, load_matrix
 from bidsapp.cohort.layout import Layout, plan_layout
-from bidsapp.cohort.screening import (
-    confounders_of,
-)
+from bidsapp.cohort.relevance import confounders_of
 from bidsapp.cohort.steps import screen_cohort, select_cohort
 from bidsapp.errors import InputError, listing
 from bidsapp.recipes.building import Preparation
@@ -59,7 +57,7 @@ class Plan:
         question = RecipeQuestion(recipe, strict, folds_are_asked)
         cohort = select_cohort(dataset, needs_of(recipe), question)
         recipe = recipe.with_column_names(cohort.covariate_name)
-        layout = plan_layout(cohort, cohort.covariates, [*recipe.match_on, *recipe.baseline], recipe.adjust)
+        layout = plan_layout(cohort, cohort.covariates, [*recipe.match_on, *recipe.baseline], _further(recipe))
         layout = replace(layout, logged=_logged_levels(cohort, recipe), keeps_incomplete=recipe.keeps_incomplete)
         cohort = cohort.noting(*_head_size_notes(cohort, layout), *_part_notes(layout))
         if recipe.statistics.kinds and not question.targets[0].traits.compares_groups:
@@ -109,6 +107,12 @@ class Plan:
         trainers = members(train=True)
         assert trainers
         return Task.of(trainers, self.preparation, members(train=False))
+
+
+def _further(recipe: Recipe) -> list[str]:
+    """Return the covariates that the recipe's corrections, models and group statistics read."""
+    forced = [name for model in recipe.models for name in model.forced]
+    return [*recipe.adjust, *forced, *(recipe.statistics.covariates if recipe.statistics.kinds else ())]
 
 
 def _with_statistics(recipe: Recipe, kinds: Sequence[str]) -> Recipe:

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.columns import keeping_columns
 from bidsapp.cohort.covariates import ACQUISITION_CHANGED, INTERVAL, covariate_spec
+from bidsapp.cohort.relevance import relevant_covariates
 from bidsapp.cohort.scans import NO_CHANGE
 from bidsapp.cohort.visits import Timeline, Visit
 from bidsapp.errors import InputError, listing
@@ -170,7 +171,7 @@ def people_with_change(cohort: Cohort, timelines: Iterable[Timeline], block: str
 def _with_other_acquisition(cohort: Cohort) -> set[str]:
     """Return who has another site, scanner or processing at some visit, which looks like change in the brain."""
     covariates = cohort.covariates
-    names = [name for name in covariates if covariate_spec(name).is_acquisition]
+    names = [name for name in relevant_covariates(cohort) if covariate_spec(name).is_acquisition]
     people = pd.Series([visit.person for visit in cohort.visits])
     return set(people[(covariates[names].groupby(people).transform("nunique") > 1).any(axis=1)]) if names else set()
 

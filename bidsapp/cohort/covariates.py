@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import partial
 
 import numpy as np
@@ -52,6 +53,14 @@ _IN_SIDECAR: dict[str, Callable[[Metadata], str | None]] = {
 }
 
 
+class Origin(IntEnum):
+    """This is what a value comes from. Whatever bears on values of one origin also bears on those of the later ones."""
+
+    PERSON = 0
+    SCAN = 1
+    FMRI = 2
+
+
 @dataclass(frozen=True)
 class CovariateSpec:
     """A spec says how one covariate is named, compared between the groups, and used.
@@ -70,6 +79,10 @@ class CovariateSpec:
         It says what to do if the groups differ. Without any, a difference is no finding.
     is_acquisition : bool
         It marks a category that says where or how the scans were made or processed.
+    origin : Origin
+        The covariate bears on the blocks of this origin, and of the later ones.
+    tells_site : bool
+        It says that the covariate may be the only trace of a site that was not recorded.
     """
 
     name: str
@@ -80,6 +93,8 @@ class CovariateSpec:
     in_baseline: bool = False
     advice: str = ""
     is_acquisition: bool = False
+    origin: Origin = Origin.PERSON
+    tells_site: bool = False
 
     @property
     def block_spec(self) -> BlockSpec:
@@ -87,8 +102,17 @@ class CovariateSpec:
         return BlockSpec(self.name, self.title, "variables", self.units, self.title, is_imaging=False)
 
 
-def _acquired(name: str, title: str, advice: str = _SCANNER, *, in_baseline: bool = False) -> CovariateSpec:
-    return CovariateSpec(name, title, is_category=True, in_baseline=in_baseline, advice=advice, is_acquisition=True)
+def _acquired(name: str, title: str, origin: Origin, advice: str = _SCANNER) -> CovariateSpec:
+    return CovariateSpec(name, title, is_category=True, advice=advice, is_acquisition=True, origin=origin)
+
+
+def _of_scanner(name: str, title: str) -> CovariateSpec:
+    return replace(_acquired(name, title, Origin.SCAN, _ADJUST.format(name)), in_baseline=True, tells_site=True)
+
+
+def _of_runs(name: str, title: str, units: str = "", advice: str = "") -> CovariateSpec:
+    advice = advice or _ADJUST.format(name)
+    return CovariateSpec(name, title, units, in_baseline=True, advice=advice, origin=Origin.FMRI)
 
 
 COVARIATES = {
@@ -103,36 +127,30 @@ COVARIATES = {
         ),
         CovariateSpec("sex", "sex", is_category=True, in_baseline=True, advice=_ADJUST.format("sex")),
         CovariateSpec("education", "education", is_normal=True, in_baseline=True, advice=_ADJUST.format("education")),
-        _acquired(
+        CovariateSpec(
             "site",
             "site",
-            "The headline counts only pairs from one site. Test transfer with --cv site.",
+            is_category=True,
             in_baseline=True,
+            advice="The headline counts only pairs from one site. Test transfer with --cv site.",
+            is_acquisition=True,
         ),
-        _acquired("scanner", "scanner", _ADJUST.format("scanner"), in_baseline=True),
-        _acquired("manufacturer", "manufacturer", _ADJUST.format("manufacturer"), in_baseline=True),
-        _acquired("field_strength", "field strength", _ADJUST.format("field_strength"), in_baseline=True),
-        _acquired("protocol", "protocol", _ADJUST.format("protocol"), in_baseline=True),
-        CovariateSpec("head_size", "head size", "mm³", is_normal=True, in_baseline=True),
-        CovariateSpec(
-            "mean_fd",
-            "head motion",
-            "mean framewise displacement, mm",
-            in_baseline=True,
-            advice=_ADJUST.format("mean_fd"),
-        ),
-        CovariateSpec(
-            "retained_volumes", "retained volumes", in_baseline=True, advice=_ADJUST.format("retained_volumes")
-        ),
-        CovariateSpec("coverage", "brain coverage", in_baseline=True, advice="Look at the coverage in quality.html."),
-        _acquired("repetition_time", "repetition time"),
-        _acquired("source_voxel_size", "voxel size"),
-        _acquired("fmri_protocol", "fMRI protocol"),
-        _acquired("freesurfer_version", "FreeSurfer version", "Process everyone with one version."),
-        _acquired("freesurfer_stream", "FreeSurfer stream", "Process everyone with one stream."),
-        _acquired(MISSING_BLOCKS, "missing blocks"),
+        _of_scanner("scanner", "scanner"),
+        _of_scanner("manufacturer", "manufacturer"),
+        _of_scanner("field_strength", "field strength"),
+        _of_scanner("protocol", "protocol"),
+        CovariateSpec("head_size", "head size", "mm³", is_normal=True, in_baseline=True, origin=Origin.SCAN),
+        _of_runs("mean_fd", "head motion", "mean framewise displacement, mm"),
+        _of_runs("retained_volumes", "retained volumes"),
+        _of_runs("coverage", "brain coverage", advice="Look at the coverage in quality.html."),
+        _acquired("repetition_time", "repetition time", Origin.FMRI),
+        _acquired("source_voxel_size", "voxel size", Origin.FMRI),
+        _acquired("fmri_protocol", "fMRI protocol", Origin.FMRI),
+        _acquired("freesurfer_version", "FreeSurfer version", Origin.SCAN, "Process everyone with one version."),
+        _acquired("freesurfer_stream", "FreeSurfer stream", Origin.SCAN, "Process everyone with one stream."),
+        _acquired(MISSING_BLOCKS, "missing blocks", Origin.PERSON),
         CovariateSpec(INTERVAL, "interval", "years from the first visit to the last", in_baseline=True),
-        _acquired(ACQUISITION_CHANGED, "change of scanner or protocol"),
+        _acquired(ACQUISITION_CHANGED, "change of scanner or protocol", Origin.PERSON),
         CovariateSpec("mmse", "MMSE"),
         CovariateSpec(
             MISSING_SHARE,

@@ -14,6 +14,7 @@ from bidsapp.clinical.dictionary import Column
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.connectomes import Lengths, series_regions
 from bidsapp.cohort.covariates import COVARIATES, covariate_spec
+from bidsapp.cohort.relevance import relevant_covariates
 from bidsapp.cohort.scans import shared_settings
 from bidsapp.cohort.table_blocks import spec_of_table, with_scores
 from bidsapp.sources.valid_values import measured
@@ -34,7 +35,7 @@ class Layout:
     lengths : Lengths
         To which runs are cut for connectomes.
     outside_baseline : tuple of str
-        The covariates that are there only to be removed from the features.
+        The covariates that the baseline model does not take, such as those that are only removed from the features.
     patterns : dict of str to str
         By the spec's name, the pattern of each block of which the features are only a part.
     parts : dict of str to tuple of Block
@@ -87,11 +88,12 @@ class _Stored:
 
 
 def plan_layout(
-    cohort: Cohort, covariates: pd.DataFrame, baseline: Sequence[str] = (), adjust: Sequence[str] = ()
+    cohort: Cohort, covariates: pd.DataFrame, baseline: Sequence[str] = (), further: Sequence[str] = ()
 ) -> Layout:
-    """Lay out a cohort's blocks, and those covariates that vary.
+    """Lay out a cohort's blocks, and those covariates that vary and bear on them.
 
-    `baseline` names further covariates for the baseline model, and `adjust` those that are removed from the features.
+    `baseline` names covariates for the baseline model, and `further` those that are read for another purpose. Both are
+    placed whatever the blocks are.
     """
     levels = cohort.levels
     stored = _Stored(levels)
@@ -118,9 +120,10 @@ def plan_layout(
             place(spec_of_part(spec, choice), whole.part(choice))
     features = tuple(blocks)
 
-    in_baseline = [*(name for name, spec in COVARIATES.items() if spec.in_baseline), *baseline]
+    relevant = relevant_covariates(cohort, baseline)
+    in_baseline = [*(name for name, spec in COVARIATES.items() if spec.in_baseline and name in relevant), *baseline]
     placed = {}
-    for name in dict.fromkeys([*in_baseline, *adjust]):
+    for name in dict.fromkeys([*in_baseline, *further]):
         if name in covariates and covariates[name].nunique() > 1:
             covariate = covariate_spec(name, covariates[name])
             categories = sorted(covariates[name].dropna().unique()) if covariate.is_category else [name]

@@ -74,10 +74,14 @@ def failing_scans(visit: Visit) -> list[Record]:
     return [record for record in visit.records if judge_scan(record).verdict == Verdict.FAIL]
 
 
+def scans_giving(visit: Visit, blocks: Collection[str]) -> list[Record]:
+    """Return those of a visit's scans that give one of these blocks."""
+    return [record for record in visit.records if not source_of(record.kind).blocks_of(record).isdisjoint(blocks)]
+
+
 def judged_scans(visit: Visit, blocks: Collection[str]) -> dict[str, Judgement]:
     """Judge each of a visit's scans that gives one of these blocks, and return the judgements by name."""
-    used = (record for record in visit.records if not source_of(record.kind).blocks_of(record).isdisjoint(blocks))
-    return {record.name: judge_scan(record) for record in used}
+    return {record.name: judge_scan(record) for record in scans_giving(visit, blocks)}
 
 
 def shared_settings(visits: Iterable[Visit], specs: Sequence[BlockSpec]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Screen a cohort for impossible values, poor scans, gaps, duplicates, look-alikes and confounders.
+"""Screen a cohort for impossible values, poor scans, gaps, duplicates and look-alikes.
 
 The participant level excludes impossible scans too, but stored features and tables have not all been through it.
 """
@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from bidsapp.blocks import BlockSpec
 from bidsapp.clinical.freesurfer_names import HEAD_SIZE
 from bidsapp.cohort.cohort import Cohort
-from bidsapp.cohort.covariates import ACQUISITION_CHANGED, INTERVAL, MISSING_BLOCKS, CovariateSpec, covariate_spec
+from bidsapp.cohort.covariates import MISSING_BLOCKS
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.layout import Layout
 from bidsapp.cohort.scans import (
@@ -27,7 +27,6 @@ from bidsapp.cohort.scans import (
     NO_FEATURES,
     Exclusion,
     judged_scans,
-    source_kinds,
     would_give,
 )
 from bidsapp.cohort.visits import Visit
@@ -35,7 +34,6 @@ from bidsapp.errors import listing
 from bidsapp.findings.base import AnyFinding
 from bidsapp.findings.features import ImputedValues, PoorScans, RawSeries
 from bidsapp.findings.people import LookAlikes
-from bidsapp.sources import source_of
 from bidsapp.sources.denoised.imported import RAW_BAND, WAS_RAW
 from bidsapp.sources.denoised.xcpd import positions
 from bidsapp.sources.fmri import median_correlation, why_too_alike
@@ -50,13 +48,6 @@ _MOST_VALUES_COUNTED = 2000
 
 _MOST_COLUMNS = 500  # of a block, evenly spaced; more tell people apart no better
 _LARGEST_SHARE = 0.25  # of the cohort; a larger set of alike scans is a site or a diagnosis, and no person
-
-_CONFOUNDERS = (
-    *("age", "sex", "site", "scanner", "manufacturer", "field_strength", "protocol"),
-    *("freesurfer_version", "freesurfer_stream"),
-    *(INTERVAL, ACQUISITION_CHANGED, MISSING_BLOCKS),
-)
-_FMRI_CONFOUNDERS = ("mean_fd", "repetition_time", "source_voxel_size", "fmri_protocol")
 
 
 def without_impossible_values(cohort: Cohort) -> Cohort:
@@ -310,20 +301,3 @@ def _sets(pairs: np.ndarray, n_people: int) -> np.ndarray:
     """Return a code for each person, which is equal for those whom a chain of pairs connects."""
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(n_people, n_people))
     return connected_components(links, directed=False)[1]
-
-
-def confounders_of(cohort: Cohort, match_on: Sequence[str]) -> list[CovariateSpec]:
-    """Return the covariates that could pass for disease in the blocks in use, on which the groups are matched.
-
-    `match_on` names further columns, which `Cohort.using_columns` must have taken. The label is never among them.
-    """
-    kinds = source_kinds(cohort.visits)
-    from_scans = [kinds[name] for name in cohort.specs if name in kinds and name not in cohort.block_tables]
-    names = list(_CONFOUNDERS)
-    if any(source_of(kind).has_runs for kind in from_scans):
-        names += _FMRI_CONFOUNDERS
-    elif any(not cohort.specs[name].variables for name in cohort.specs.keys() & cohort.block_tables.keys()):
-        names.append("mean_fd")  # a user's table may hold measures of fMRI
-    names += map(cohort.covariate_name, match_on)
-    covariates = cohort.covariates
-    return [covariate_spec(name, covariates[name]) for name in dict.fromkeys(names) if name in covariates]

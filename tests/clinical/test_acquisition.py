@@ -8,7 +8,7 @@ import bidsapp
 from bidsapp.clinical import acquisition
 from bidsapp.clinical.column_roles import volume_columns
 from bidsapp.cohort.availability import require_blocks
-from bidsapp.cohort.screening import confounders_of
+from bidsapp.cohort.relevance import confounders_of
 from tests.facts import naming
 from tests.studies import COARSE, alzlearn, one_run, write_tsv
 

@@ -5,9 +5,10 @@ from numpy.testing import assert_allclose
 
 import bidsapp
 from bidsapp import Dataset
+from bidsapp.analysis.checks import covariates_in_use
 from bidsapp.analysis.plan import Plan
 from bidsapp.cohort.availability import require_blocks
-from bidsapp.cohort.screening import confounders_of
+from bidsapp.cohort.relevance import confounders_of
 from bidsapp.errors import InputError
 from bidsapp.learn.fitting import apply_shared, fit_shared
 from bidsapp.learn.samples import Samples
@@ -45,6 +46,44 @@ def test_confounders_and_families_are_found_unasked_and_are_no_features(table):
     assert [spec.is_acquisition for spec in specs] == [False, False, True, True, True]
     assert Dataset.from_frame(table, include="MagneticFieldStrength>2").n_people == 20
     assert "scanner" not in Dataset.from_frame(table, label_column="scanner").covariates
+
+
+OF_SCANS = ["scanner", "head_size", "freesurfer_version"]
+
+
+@pytest.mark.parametrize(
+    ("options", "dropped", "further"),
+    [
+        ({"blocks": ["subcortical"]}, [], OF_SCANS),
+        ({"blocks": ["sizes"]}, [], OF_SCANS),
+        ({"blocks": ["unknown"]}, [], [*OF_SCANS, "mean_fd"]),
+        ({"blocks": ["csf", "battery"]}, [], []),
+        ({"blocks": ["csf"]}, ["site"], ["scanner"]),
+        ({"blocks": ["csf"], "match_on": ["mean_fd"], "baseline": ["head_size"]}, [], ["head_size", "mean_fd"]),
+    ],
+)
+def test_only_covariates_that_bear_on_the_blocks_play_a_part(table, options, dropped, further):
+    noise = pd.DataFrame(np.random.default_rng(0).uniform(1, 9, (40, 4)), columns=["abeta", "ADAS13", "x", "mean_fd"])
+    table = table.join(noise).assign(scanner=ROWS // 2 % 2, freesurfer_version=["6.0"] * 20 + ["7.1"] * 20)
+    block = {"subcortical": STRUCTURES, "sizes": STRUCTURES, "unknown": "x", "battery": "ADAS13"}
+    analysis = analysis_of(Dataset.from_frame(table.drop(columns=dropped), block=block), **options)
+    members = analysis.tasks[0].members
+    expected = {"age", "sex", "site", *further} - set(dropped)
+    assert set(analysis.matrix.layout.baseline) == expected - {"freesurfer_version"}
+    assert {spec.name for spec in members.confounders} == expected - {"head_size"}
+    assert set(covariates_in_use(analysis.cohort, members, analysis.summary)) == expected | {"missing_share"}
+
+
+def test_a_structural_analysis_ignores_the_quality_of_fmri(study, features):
+    dataset = bidsapp.load_dataset(study, features)
+    options = {"contrast": "AD:CN", "permutations": 0, "repeats": 1, "folds": 3, "n_cpus": 1}
+    of_fmri = {"mean_fd", "retained_volumes", "coverage", "repetition_time"}
+    result = bidsapp.evaluate(dataset, features="thickness", **options)
+    assert of_fmri < set(result.tables["cohort"])
+    assert of_fmri.isdisjoint({*result.summary.covariates, *result.tables["demographics"].variable})
+    layout = analysis_of(dataset, blocks=["thickness"], adjust=["mean_fd"]).matrix.layout
+    assert of_fmri & set(layout.covariates) == {"mean_fd"}
+    assert "mean_fd" in analysis_of(dataset, blocks=["thickness", "alff"]).matrix.layout.baseline
 
 
 @pytest.mark.parametrize(
