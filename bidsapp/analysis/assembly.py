@@ -85,7 +85,7 @@ class _Assembly:
         """
         members = models[0].members
         covariates = covariates_in_use(self.cohort, members, self.summary)
-        demographics = demographics_table(members, covariates)
+        demographics = demographics_table(self.cohort, members, covariates, self.summary)
         tables = performance_tables(models, aims, self.prevalence, sizes)
         tables |= error_tables(models[0], self.cohort, self.cohort_table, covariates, self.seed)
         tables["demographics"] = [demographics]

@@ -1,6 +1,7 @@
 """Describes the analysed people, and checks whether something other than the disease could explain a result."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.stats import rankdata
 from bidsapp.analysis.summary import BestColumn, Summary
 from bidsapp.analysis.tasks import Members, Task
 from bidsapp.cohort.cohort import Cohort
-from bidsapp.cohort.covariates import MISSING_SHARE, CovariateSpec, beside, covariate_spec
+from bidsapp.cohort.covariates import MISSING_BLOCKS, MISSING_SHARE, CovariateSpec, as_kind, beside, covariate_spec
 from bidsapp.cohort.evidence import evidence_columns
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.relevance import relevant_covariates
@@ -24,11 +25,14 @@ from bidsapp.stats.auc import auc
 from bidsapp.stats.group_tests import GroupTest, compare_counts, compare_means, compare_ranks
 
 _MOST_LEVELS_SHOWN = 6
+_MOST_FEATURES_DESCRIBED = 15  # of one block
 _SIGNIFICANCE_OF_SPREADS = 0.01  # stricter, as it is a second look at each confounder
 _MOTION_LIMITS = (0.5, 0.3, 0.2)  # mm
 _MOST_LOST = 0.2  # of the visits
 _MOST_TRIED = 5  # columns, of those whose ranks follow the outcome most closely
 _LEAST_KNOWN = 0.9  # of a column's values, for it to be tried
+
+_Variable = tuple[str | None, CovariateSpec, pd.Series]  # a feature's block, a spec, and a value for each visit
 
 
 def cohort_table(cohort: Cohort, covariates: pd.DataFrame, matrix: FeatureMatrix) -> pd.DataFrame:
@@ -69,14 +73,30 @@ def covariates_in_use(cohort: Cohort, members: Members, summary: Summary) -> pd.
     """Return the members' covariates, without those that neither bear on the blocks nor were named for a purpose."""
     named = [*summary.covariates, *(spec.name for spec in members.confounders)]
     idle = cohort.covariates.columns.difference(relevant_covariates(cohort, named))
-    return members.covariates.drop(columns=idle, errors="ignore")
+    covariates = members.covariates.drop(columns=idle, errors="ignore")
+    if MISSING_BLOCKS in covariates:
+        titles = {name: block.title for name, block in summary.blocks.items()}
+        covariates[MISSING_BLOCKS] = [
+            " + ".join(titles.get(name, name) for name in names.split(" + ")) if isinstance(names, str) else None
+            for names in covariates[MISSING_BLOCKS]
+        ]
+    return covariates
 
 
-def demographics_table(members: Members, covariates: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each variable and group. `auc` is how well a number alone tells the first from the rest."""
+def demographics_table(cohort: Cohort, members: Members, covariates: pd.DataFrame, summary: Summary) -> pd.DataFrame:
+    """Return a row for each variable and group. `auc` is how well a number alone tells the first from the rest.
+
+    The variables are the `covariates` in use, the outcome, and the features of small clinical blocks, which have a
+    `block`.
+    """
+    # MMSE is looked up for every cohort, but plays no part unless it is named.
+    is_named = "mmse" in summary.covariates or "mmse" in members.problem.matching.names
+    described = covariates.drop(columns=[] if is_named else ["mmse"], errors="ignore")
+    described = described.assign(**members.target.demographics(members.problem.outcomes))
+    variables: list[_Variable] = [(None, covariate_spec(str(name), each), each) for name, each in described.items()]
+    variables += [item for item in _clinical_features(cohort, members) if item[1].name not in described]
     rows = []
-    for name, values in covariates.assign(**members.target.demographics(members.problem.outcomes)).items():
-        spec = covariate_spec(str(name), values)
+    for block, spec, values in variables:
         by_group = zip(members.target.groups, members.by_group(values.to_numpy()), strict=True)
         known = {label: group[pd.notna(group)] for label, group in by_group if len(group)}
         groups = list(known.values())
@@ -89,9 +109,21 @@ def demographics_table(members: Members, covariates: pd.DataFrame) -> pd.DataFra
             shared = {"test": test.name, "statistic": test.statistic, "p_value": test.p_value}
             shared |= {} if spec.is_category else {"auc": _auc_alone(groups)}
         for label, group in known.items():
-            keys = {"contrast": members.target.name, "variable": name, "class": label, "n": len(group)}
-            rows.append(keys | (_counts(group) if spec.is_category else _moments(group)) | shared)
+            keys = {"contrast": members.target.name, "variable": spec.name, "class": label, "n": len(group)}
+            rows.append(keys | (_counts(group) if spec.is_category else _moments(group)) | shared | {"block": block})
     return pd.DataFrame(rows)
+
+
+def _clinical_features(cohort: Cohort, members: Members) -> Iterator[_Variable]:
+    """Yield the block, a spec and the values of each feature of the clinical blocks that are small enough to list."""
+    at_visits = replace(cohort, visits=tuple(members.visits))
+    for block, spec in cohort.specs.items():
+        table = pd.DataFrame() if spec.is_imaging else at_visits.table_of(block).dropna(axis=1, how="all")
+        if len(table.columns) <= _MOST_FEATURES_DESCRIBED:
+            for name, values in table.items():
+                is_category = bool(values.dropna().isin((0, 1)).all())
+                spec_of_feature = CovariateSpec(str(name), str(name), is_category=is_category)
+                yield block, spec_of_feature, as_kind(values, is_category=is_category)
 
 
 def _decimals_for(sd: float) -> int:
@@ -158,7 +190,7 @@ def confounding(
     if not members.target.traits.compares_groups:
         yield from _outcome_follows(members, recipe)
     elif len(demographics):
-        yield from _group_differences(members, demographics, recipe)
+        yield from _group_differences(members, demographics[demographics["block"].isna()], recipe)
 
 
 def _outcome_follows(members: Members, recipe: Recipe | None) -> Iterator[OutcomeFollows]:
@@ -235,16 +267,18 @@ def remedy_for(spec: CovariateSpec, members: Members, recipe: Recipe | None) -> 
         if not matching.overlaps:
             return f"The study needs people who are alike in it, and differ in {target.wording.subject}."
         can_test_transfer = spec.name == "site" and recipe and recipe.validation.cv != "site"
-        transfer = " Test how the model transfers with --cv site." if can_test_transfer else ""
+        transfer = " Test how the model transfers (--cv site)." if can_test_transfer else ""
         if spec.name not in matching.stratified_by:
             return f"The matched figures allow for this; the plain ones do not.{transfer}"
         return f"The {target.scorer.matched.words} compares only people who share it.{transfer}"
     if not spec.advice:
         return ""
     if recipe is None:
-        return f"The metrics may reflect this. Rerun with --match-on {spec.name}."
+        return f"The metrics may reflect this. Compare only people alike in it (--match-on {spec.name})."
     if spec.name in recipe.adjust:
-        return f"The features are adjusted for it. To compare only people alike in it, add --match-on {spec.name}."
+        return (
+            f"The features are adjusted for it. You can also compare only people alike in it (--match-on {spec.name})."
+        )
     return spec.advice + (motion_limit(members.covariates["mean_fd"]) if spec.name == "mean_fd" else "")
 
 
@@ -255,7 +289,7 @@ def motion_limit(mean_fd: pd.Series) -> str:
             n_lost = int((~(mean_fd < limit)).sum())  # a criterion also leaves out those whose value is unknown
             if n_lost > _MOST_LOST * len(mean_fd):
                 return ""
-            return f' Or leave out {n_lost} of the {len(mean_fd)} visits with --include "mean_fd<{limit}".'
+            return f' Or leave out {n_lost} of the {len(mean_fd)} visits (--include "mean_fd<{limit}").'
     return ""
 
 

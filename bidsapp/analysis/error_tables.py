@@ -133,7 +133,7 @@ def _columns(members: Members, cohort: Cohort, table: pd.DataFrame, covariates: 
     likeness = table[[name for name in table if name.startswith(_LIKENESS) and name not in members.covariates]]
     for name, values in likeness.items():
         of_people = values.groupby(table["participant_id"]).mean()
-        title = f"likeness of {str(name).removeprefix(_LIKENESS)} to the cohort's"
+        title = f"likeness of {cohort.specs[str(name).removeprefix(_LIKENESS)].noun} to the cohort's"
         yield title, pd.Series([of_people[visit.participant_id] for visit in visits]), False
 
 

@@ -39,7 +39,7 @@ def add_explanation(products: Products, explanation: ModelAnswers) -> list[str]:
     elif any(block.geometry.is_map for block in explanation.scoring.matrix.layout.features):
         notes.append(
             f"Each visit's maps of z scores and contributions are written for up to {_MOST_VISITS_WITH_MAPS} visits. "
-            "Choose some with --participant-label."
+            "Choose some (--participant-label)."
         )
     return notes
 

@@ -20,6 +20,7 @@ from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.features import FeatureMatrix, load_matrix
 from bidsapp.cohort.layout import Layout, plan_layout
+from bidsapp.cohort.passed_over import passed_over
 from bidsapp.cohort.relevance import confounders_of
 from bidsapp.cohort.steps import screen_cohort, select_cohort
 from bidsapp.errors import InputError, listing
@@ -91,6 +92,9 @@ class Plan:
         cohort = cohort.noting(*described.notes, *(str(model) for task in tasks for model in task.skipped))
         cohort = replace(cohort, findings=(*checks.duplicate_data(cohort), *cohort.findings))
         summary = summarise(name, cohort, matrix, [task.summary() for task in tasks])
+        if not self.preparation.recipe.blocks and not cohort.plan.blocks:
+            outcomes = [*self.preparation.recipe.question_columns, *question.targets[0].columns]
+            summary.passed_over = passed_over(cohort, outcomes, scores_are_circular=question.scores_are_circular)
         table = cohort_table(cohort, covariates, matrix).join(cohort.image_likeness.add_prefix("likeness_"))
         analysis = Analysis(cohort, self.preparation.recipe, matrix, tasks, table, summary)
         summary.fingerprint = _fingerprint(analysis)
@@ -133,9 +137,9 @@ def _part_notes(layout: Layout) -> list[str]:
     for text, blocks in layout.parts.items():
         geometry = blocks[0].geometry
         if blocks[0].seed:
-            notes.append(f"{text} matches the seeds {listing(block.seed for block in blocks)}.")
+            notes.append(f"A part holds the seeds {listing(block.seed for block in blocks)} (--features {text}).")
         else:
-            notes.append(f"{text} matches {geometry.contents}.")
+            notes.append(f"A part holds {geometry.contents} (--features {text}).")
     return notes
 
 
@@ -176,18 +180,18 @@ def _head_size_notes(cohort: Cohort, layout: Layout) -> list[str]:
         volumes = volume_columns(name, cohort.table_of(name), cohort.entries_of(name))
         if spec.scales_with_head_size:
             ending = ", so it is corrected for head size." if is_known else "."
-            notes.append(f"By its names or units, the block {name} holds volumes or areas{ending}")
+            notes.append(f"By its names or units, the block {spec.title} holds volumes or areas{ending}")
         elif volumes:
             notes.append(
-                f"The block {name} is not corrected for head size, since few of its columns are volumes or areas "
+                f"The block {spec.title} is not corrected for head size, since few of its columns are volumes or areas "
                 f"({listing(volumes, most=4)}). To correct those, make them a block of their own."
             )
 
-    scaling = listing(name for name, spec in cohort.specs.items() if spec.scales_with_head_size)
+    scaling = listing(spec.noun for spec in cohort.specs.values() if spec.scales_with_head_size)
     if scaling and not is_known:
         notes.append(
             f"The correction of {scaling} for head size was skipped, since head size is unknown, constant or the "
-            "label. Add a column eTIV, or name yours with --columns head_size=NAME."
+            "label. Add a column eTIV, or name yours (--columns head_size=NAME)."
         )
     elif scaling:
         n_unknown = cohort.covariates["head_size"].isna().sum()

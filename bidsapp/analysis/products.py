@@ -39,9 +39,15 @@ TABLES = {
     "flags": ("Reasons to doubt or withhold a visit's answer.", "none"),
     "visits": ("An applied model's answer at every visit, with the years since the person's first.", "arbitrary"),
     "exclusions": ("Who was left out, and why.", "none"),
-    "columns": ("What each column of the tables was taken for, and why. Corrected, it serves as --dictionary.", "none"),
+    "columns": (
+        "What each column of the tables was taken for, and why. Corrected, it serves as a dictionary (--dictionary).",
+        "none",
+    ),
     "cohort": ("The analysed visits, with their covariates and the source of each label.", "as the sources"),
-    "demographics": ("Covariates by class, with a test of their difference.", "as the sources"),
+    "demographics": (
+        "The covariates in use and the features of small clinical blocks, by group, with a test of their difference.",
+        "as the sources",
+    ),
     "findings": ("What the checks of the cohort found, and what to do about it.", "none"),
     "differences": (
         "`metric` of `model` minus that of `reference`, on the same folds, with 95% intervals.",

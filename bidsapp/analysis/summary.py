@@ -16,6 +16,7 @@ from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.columns import columns_for_model
 from bidsapp.cohort.evidence import VisitMatching
 from bidsapp.cohort.features import FeatureMatrix
+from bidsapp.cohort.passed_over import PassedOver
 from bidsapp.cohort.scans import LISTED, STAGES, source_kinds
 from bidsapp.findings.base import AnyFinding
 from bidsapp.models.card import Card
@@ -203,6 +204,7 @@ class Summary(BaseModel):
     keeps_incomplete: bool = False
     has_incomplete_people: bool = False
     skipped_blocks: dict[str, str] = {}  # titles
+    passed_over: list[PassedOver] = []  # by the default choice of blocks
     imputed: list[str] = []  # the blocks and covariates of which some people lack values
     cuts_runs: bool = False  # for connectomes
     averages_runs: bool = False
@@ -263,7 +265,7 @@ def summarise(name: str, cohort: Cohort, matrix: FeatureMatrix, contrasts: list[
         contrasts=contrasts,
         findings=list(cohort.findings),
         notes=list(cohort.notes),
-        visit_matching=VisitMatching.of(cohort.visits, cohort.plan.visit_window),
+        visit_matching=VisitMatching.of(cohort.visits, cohort.plan.visit_window, has_scans=cohort.study.has_scans),
         columns=cohort.column_uses,
         knows_age=cohort.descriptors.reindex(columns=["age"])["age"].notna().mean() > 0.5,
         models_columns=columns_for_model(cohort),

@@ -14,9 +14,11 @@ from scipy import sparse
 from bidsapp.blocks.choice import Choice
 from bidsapp.errors import listing
 from bidsapp.measures.runs import RegionSeries
+from bidsapp.wording import in_words
 
 # Features are held in single precision, in which the square of a far larger number would overflow.
 LARGEST_VALUE = 1e15
+_MOST_NAMED = 3  # features, in the title of a part
 
 
 class CohortData(Protocol):
@@ -223,6 +225,8 @@ class BlockSpec:
         their runs are judged instead.
     image : str, default=""
         For the voxels or the regional means of a 3-D image, that image's name.
+    part : str, default=""
+        For a part of a block, the words that say which features it has. Its title ends with them.
     """
 
     name: str
@@ -246,6 +250,18 @@ class BlockSpec:
     valid_range: ValidRange = ValidRange()
     score_columns: tuple[str, ...] = ()
     image: str = ""
+    part: str = ""
+
+    @property
+    def noun(self) -> str:
+        """Return its title as it stands within a sentence. An abbreviation and a user's own name keep their case."""
+        is_word = self.title.split(" ")[0][1:].islower() and not self.title.startswith(self.name)
+        return self.title[0].lower() + self.title[1:] if is_word else self.title
+
+    def of_part(self, names: Sequence[str]) -> Self:
+        """Return the spec of the part that has these features or regions. Of many, its title names only the first."""
+        part = in_words(names) if len(names) <= _MOST_NAMED else listing(names, most=1)
+        return replace(self, title=f"{self.title.removesuffix(f' ({self.part})')} ({part})", part=part)
 
     @property
     def geometry(self) -> type[Geometry]:
@@ -302,6 +318,11 @@ class Block:
     @property
     def title(self) -> str:
         return self.spec.map_title(self.seed)
+
+    @property
+    def noun(self) -> str:
+        """Return its title as it stands within a sentence."""
+        return f"seed {self.seed}" if self.seed else self.spec.noun
 
     @property
     def score_columns(self) -> list[str]:

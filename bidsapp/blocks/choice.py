@@ -29,11 +29,6 @@ class Choice:
     def globs(self) -> list[str]:
         return [glob.strip() for glob in self.pattern.split(",")]
 
-    @property
-    def in_title(self) -> str:
-        """Return the text that follows the block's title."""
-        return f" ({self.pattern})"
-
     def __str__(self) -> str:
         return f"{self.block}:{self.pattern}" if self.pattern else self.block
 

@@ -1,5 +1,6 @@
 """The registry of blocks. A new measure is one array function and one entry in `BLOCKS`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -273,6 +274,8 @@ QUANTITIES = {
     "other": Quantity("{name}", "{name}", "as the image"),
 }
 REGIONS_SUFFIX = "_regions"
+VOLUMES_BLOCK = "brain_volumes"  # of a spreadsheet
+_OWN_NAMES = {VOLUMES_BLOCK: "brain volumes"}
 
 
 def image_specs(settings: Mapping[str, Any]) -> dict[str, BlockSpec]:
@@ -316,6 +319,11 @@ def image_specs(settings: Mapping[str, Any]) -> dict[str, BlockSpec]:
     return specs
 
 
+def spec_named(name: str) -> BlockSpec:
+    """Return the registered spec of this name, or else that of a table."""
+    return BLOCKS.get(name) or table_spec(name)
+
+
 def table_spec(
     name: str,
     *,
@@ -325,12 +333,13 @@ def table_spec(
     scales_with_head_size: bool = False,
 ) -> BlockSpec:
     """Return the spec of a block that is some numeric columns of a user's table."""
+    title = _OWN_NAMES.get(name) or re.sub("_table$", " table", name)
     return BlockSpec(
         name,
-        title=name,
+        title=title,
         kind="variables",
         units="as the table",
-        phrase=name,
+        phrase=title,
         is_imaging=False,
         is_automatic=is_automatic,
         defines_diagnosis=defines_diagnosis,

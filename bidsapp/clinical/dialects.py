@@ -370,7 +370,7 @@ CLINICA_OASIS3 = Dialect(
     visit_columns=("sourcesessionid",),
     untrusted_columns=tuple(f"^{column}$" for column in _MERGED),
     warning="The diagnosis (dx1) and the scores in Clinica's OASIS-3 sessions files can be someone else's, and are "
-    "ignored. Give the original table, OASIS3_UDSb4_cdr.csv, with --clinical.",
+    "ignored. Give the original table, OASIS3_UDSb4_cdr.csv (--clinical).",
 )
 
 ENIGMA = Dialect("ENIGMA", signatures=(Signature(columns=(("subjid",), ("dx",))),), sex_codes={"1": "M", "2": "F"})

@@ -115,7 +115,7 @@ def read_families(clinical: Clinical, label_column: str | None, *, is_asked: boo
         if not is_asked and _cannot_be_ids(cells_of, len(clinical.tables.people)):
             families.notes.append(
                 f"The column {column} has too few different values to be family IDs, and was passed over. "
-                f"If it does name families, add --columns family={column}."
+                f"If it does name families, say so (--columns family={column})."
             )
             continue
         families.column = column

@@ -131,7 +131,7 @@ class StudyTables:
         if not sheet.has_ids:
             tables.notes.append(
                 f"There is no ID column in {sheet.path.name}, so each row is one person, numbered from 1. If a "
-                "column does hold IDs, name it with --columns participant_id=NAME."
+                "column does hold IDs, name it (--columns participant_id=NAME)."
             )
         for resolved, path in {path.resolve(): path for path in further}.items():
             if resolved == sheet.path.resolve():

@@ -13,7 +13,7 @@ from bidsapp.clinical.sheet_columns import without_features
 from bidsapp.cohort.change import with_blocks_that_can_change, with_each_value_once, without_fixed_columns
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.columns import without_columns
-from bidsapp.cohort.layout import spec_of_part
+from bidsapp.cohort.layout import spec_of_columns
 from bidsapp.cohort.scans import exclusion_for_blocks, exclusion_for_scans, shared_settings, would_give
 from bidsapp.cohort.screening import with_matching_regions, without_impossible_values
 from bidsapp.cohort.table_blocks import table_block_name
@@ -65,7 +65,8 @@ def require_blocks(
         raise InputError(f"Nobody has any of the blocks {listing(candidates)}{when}. Choose other --features.")
     skipped = {name: share for name, share in shares.items() if name not in used and (names or share)}
     if skipped:
-        cohort = cohort.with_findings(SkippedBlocks(shares=skipped, keeps_incomplete=keeps_incomplete))
+        titles = {name: cohort.specs[name].noun for name in skipped}
+        cohort = cohort.with_findings(SkippedBlocks(shares=skipped, titles=titles, keeps_incomplete=keeps_incomplete))
     cohort = replace(cohort, specs=used)
 
     imputes_tests = not scores_are_circular
@@ -78,7 +79,9 @@ def require_blocks(
         cohort = _with_holders(cohort, required, keeps_incomplete)
     scores = {name: list(spec.score_columns) for name, spec in cohort.specs.items() if spec.score_columns}
     if scores and scores_are_circular:
-        cohort = cohort.with_findings(ScoresAmongFeatures(columns=scores))
+        cohort = cohort.with_findings(
+            ScoresAmongFeatures(columns=scores, titles={name: used[name].noun for name in scores})
+        )
     # Series of two atlases differ in their columns too, and the atlas is the better reason.
     shared_settings(cohort.visits, list(cohort.specs.values()))
     cohort = with_matching_regions(cohort)
@@ -96,7 +99,7 @@ def without_version_dependent(cohort: Cohort, wanted: Sequence[str]) -> Cohort:
         labels = _unasked_labels(cohort, name, choices)
         if not labels:
             continue
-        remedy = f"To use such labels, name them, as in --features '{name}:{labels[0]}' or '{name}:*'."
+        remedy = f"To use such labels, name them (--features '{name}:{labels[0]}' or '{name}:*')."
         kept = tuple(feature for feature in _feature_names(cohort, name) if feature not in labels)
         others = (other for other in names if other != name and other in cohort.specs)
         if not kept and (choices or not any(map(cohort.holders, others))):
@@ -136,8 +139,8 @@ def without_empty_blocks(cohort: Cohort) -> Cohort:
     empty = [name for name in cohort.specs if not cohort.holders(name)]
     if not empty:
         return cohort
-    problem = f"{listing(empty)} only at other visits than those analysed"
-    remedy = "Give measurements that belong together one session, or add --sessions all."
+    problem = f"{listing(cohort.specs[name].noun for name in empty)} only at other visits than those analysed"
+    remedy = "Give measurements that belong together one session, or analyse every visit (--sessions all)."
     if len(empty) == len(cohort.specs):
         raise InputError(f"People have {problem}. {remedy}")
     specs = {name: spec for name, spec in cohort.specs.items() if name not in empty}
@@ -166,7 +169,7 @@ def _with_holders(cohort: Cohort, required: Sequence[str], keeps_incomplete: boo
     for visit in cohort.visits:
         lacking = [name for name, visits in holders.items() if visit not in visits]
         if lacking and not (keeps_incomplete and len(lacking) < len(holders)):
-            lost.append(exclusion_for_blocks(visit, lacking))
+            lost.append(exclusion_for_blocks(visit, [cohort.specs[name] for name in lacking]))
     return cohort.excluding(lost)
 
 
@@ -183,9 +186,9 @@ def _with_parts(cohort: Cohort, choices: Sequence[Choice]) -> Cohort:
             table = table.loc[:, choice.among(list(table.columns), "region or column")]
             kept_columns[name] = tuple(table.columns)
             columns = without_features(name, set(whole.columns) - set(table.columns), columns)
-            specs[name] = spec_of_part(
-                spec, choice, table if name in cohort.block_tables else None, cohort.entries_of(name)
-            )
+            specs[name] = spec.of_part(kept_columns[name])
+            if name in cohort.block_tables:
+                specs[name] = spec_of_columns(specs[name], table, cohort.entries_of(name))
     return replace(cohort, specs=specs, choices=tuple(choices), kept_columns=kept_columns, sheet_columns=columns)
 
 
@@ -243,10 +246,10 @@ def table_notes(cohort: Cohort) -> list[str]:
         lookup = cohort.block_tables[name]
         if not spec.variables and cohort.holders(name):
             columns = cohort.kept_columns.get(name, lookup.values)
-            notes.append(f"The block {name} holds the columns {listing(columns, most=12)}.")
+            notes.append(f"The block {spec.title} holds the columns {listing(columns, most=12)}.")
         n_bounds = sum(lookup.n_bounds.get(visit.row, 0) for visit in cohort.visits)
         if n_bounds:
             notes.append(
-                f"In {name}, {n_bounds} values such as >1700 lie beyond the assay's range; the bound was used."
+                f"In {spec.noun}, {n_bounds} values such as >1700 lie beyond the assay's range; the bound was used."
             )
     return notes

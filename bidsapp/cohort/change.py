@@ -69,7 +69,9 @@ def with_blocks_that_can_change(cohort: Cohort, named: Collection[str]) -> Cohor
         if spec.in_tangent_space and not named and cohort.holders(name):
             specs[name] = replace(spec, is_automatic=False)
             specs[_INSTEAD_OF_TANGENT] = replace(specs[_INSTEAD_OF_TANGENT], is_automatic=True)
-            cohort = cohort.noting(f"With --change, the block {_INSTEAD_OF_TANGENT} stands in for {name}.")
+            cohort = cohort.noting(
+                f"To measure change, the block {specs[_INSTEAD_OF_TANGENT].title} stands in for the {spec.noun}."
+            )
     return replace(cohort, specs=specs)
 
 
@@ -91,14 +93,15 @@ def without_fixed_columns(cohort: Cohort, names: Collection[str]) -> Cohort:
         table = cohort.table_of(name).dropna(axis=1, how="all")
         fixed = table.columns[(table.groupby(people).nunique() <= 1).all()].tolist()
         if fixed:
+            noun = cohort.specs[name].noun
             cohort = keeping_columns(cohort, name, table.columns.drop(fixed).tolist())
-            skipped += fixed if name in cohort.specs else [name]
+            skipped += fixed if name in cohort.specs else [noun]
     if not skipped:
         return cohort
     problem = f"nobody's values of {listing(skipped)} differ between visits"
     if cohort.specs.keys().isdisjoint(names):
         raise InputError(f"There is no change to measure: {problem}. Choose other --features.")
-    return cohort.noting(f"Skipped with --change, since {problem}.")
+    return cohort.noting(f"Skipped in measuring change, since {problem}.")
 
 
 def timelines_of(cohort: Cohort) -> dict[str, Timeline | None]:

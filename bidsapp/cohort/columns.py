@@ -9,7 +9,7 @@ from typing import Any
 
 from bidsapp.blocks import BlockSpec
 from bidsapp.blocks.choice import Choice
-from bidsapp.blocks.registry import BLOCKS, table_spec
+from bidsapp.blocks.registry import BLOCKS, VOLUMES_BLOCK, table_spec
 from bidsapp.clinical.column_roles import is_size
 from bidsapp.clinical.dictionary import BY_USER, SIZE, Column, OpenQuestions, Question, Role, stated_cells
 from bidsapp.clinical.lookups import Lookup
@@ -30,7 +30,6 @@ from bidsapp.errors import InputError, choices_hint, listing
 from bidsapp.sources.valid_values import why_impossible
 
 DEFAULT_BLOCK = "features"
-VOLUMES_BLOCK = "brain_volumes"
 # A wildcard takes the others only if it matches none of these.
 _FOR_WILDCARDS = (Role.MEASUREMENT, Role.TEST, Role.SUMMARY, Role.OTHER_VISIT, Role.CONSTANT)
 _CIRCULAR = (Role.TEST, Role.LABEL_COPY, Role.OUTCOME)
@@ -72,7 +71,7 @@ def with_sheet_blocks(
         columns = placed_in(name, [each for each in columns if each.table == file and each.name in values], columns)
 
     if named and others:
-        notes.append(f"The measurements that --block does not name are in {listing(others)}, for --features to add.")
+        notes.append(f"The measurements that no named block holds can be added (--features {' '.join(others)}).")
     notes += _left_out([column for column in own if column.key not in taken and column.table not in whole])
     dictionary = cohort.dictionary.revised(column.entry for column in columns)
     return replace(cohort, dictionary=dictionary, sheet_columns=tuple(columns)).noting(*notes)
@@ -311,6 +310,6 @@ def later_values_notes(cohort: Cohort) -> list[str]:
         return []
     names = listing(sorted({column for _, column in cells}), most=6)
     return [
-        f"{len(cells)} values ({names}) were measured after the scan and not used. Where there was an earlier one "
-        f"within {cohort.plan.visit_window:g} days, it took their place."
+        f"{len(cells)} values ({names}) were measured after follow-up began, and not used. Where there was an "
+        f"earlier one within {cohort.plan.visit_window:g} days, it took their place."
     ]

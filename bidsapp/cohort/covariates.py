@@ -34,7 +34,7 @@ MISSING_SHARE = "missing_share"
 MISSING_BLOCKS = "missing_blocks"
 INTERVAL = "change_interval"
 ACQUISITION_CHANGED = "change_of_acquisition"
-_ADJUST = "Read the result beside the baseline, or rerun with --adjust {}."
+_ADJUST = "Read the result beside the baseline, or adjust for it (--adjust {})."
 _SCANNER = "Harmonise or match the groups on it; the model may be telling scanners apart."
 FROM_TABLES = ("age", "sex", "education", "site", "mean_fd")
 _FROM_ACQUISITION = ("repetition_time", "source_voxel_size", "freesurfer_version", "freesurfer_stream")
@@ -123,7 +123,7 @@ COVARIATES = {
             "age",
             is_normal=True,
             in_baseline=True,
-            advice="Match the groups with --include, or rerun with --adjust age.",
+            advice="Narrow the ages (--include), or adjust for age (--adjust age).",
         ),
         CovariateSpec("sex", "sex", is_category=True, in_baseline=True, advice=_ADJUST.format("sex")),
         CovariateSpec("education", "education", is_normal=True, in_baseline=True, advice=_ADJUST.format("education")),
@@ -132,7 +132,7 @@ COVARIATES = {
             "site",
             is_category=True,
             in_baseline=True,
-            advice="The headline counts only pairs from one site. Test transfer with --cv site.",
+            advice="The headline counts only pairs from one site. Test transfer (--cv site).",
             is_acquisition=True,
         ),
         _of_scanner("scanner", "scanner"),
@@ -150,7 +150,7 @@ COVARIATES = {
         _acquired("freesurfer_stream", "FreeSurfer stream", Origin.SCAN, "Process everyone with one stream."),
         _acquired(MISSING_BLOCKS, "missing blocks", Origin.PERSON),
         CovariateSpec(INTERVAL, "interval", "years from the first visit to the last", in_baseline=True),
-        _acquired(ACQUISITION_CHANGED, "change of scanner or protocol", Origin.PERSON),
+        _acquired(ACQUISITION_CHANGED, "change of site or method", Origin.PERSON),
         CovariateSpec("mmse", "MMSE"),
         CovariateSpec(
             MISSING_SHARE,

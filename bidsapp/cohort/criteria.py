@@ -19,17 +19,27 @@ from bidsapp.clinical.records import Clinical
 from bidsapp.clinical.tables import column_key
 from bidsapp.clinical.variables import LABEL_COLUMNS, VARIABLES, Variable, as_number, as_text, standard_diagnosis
 from bidsapp.cohort.cohort import Cohort
-from bidsapp.cohort.covariates import as_kind
+from bidsapp.cohort.covariates import COVARIATES, as_kind
 from bidsapp.cohort.scans import CRITERIA, LISTED, Exclusion, failing_scans
 from bidsapp.cohort.visits import Visit, cell_of, is_of_session
 from bidsapp.errors import InputError, listing
 from bidsapp.sources.quality import Entry, judge_scan, read_exclusion_list
 from bidsapp.store.names import entities_of, for_output, natural_order, without
 from bidsapp.store.records import Record, read_records
+from bidsapp.wording import in_words
 
 _ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _SEX_WORDS = {"male": "m", "female": "f"}
 _FORM = re.compile(r"\s*([^<>=!]+?)\s*(>=|<=|==|!=|=|>|<)\s*(.+?)\s*")
+
+_COMPARISONS = {">=": "of at least ", "<=": "of at most ", ">": "above ", "<": "below ", "!=": "other than "}
+_TITLES = {
+    "participant_id": "the ID",
+    "max_fd": "largest head motion",
+    "retained_minutes": "retained minutes",
+    "degrees_of_freedom": "degrees of freedom",
+}
+_IN_MM = ("mean_fd", "max_fd")
 
 RUN_MEASURES = ("mean_fd", "max_fd", "retained_volumes", "retained_minutes", "degrees_of_freedom", "coverage")
 
@@ -49,18 +59,19 @@ class Criterion:
     def failure(self, visit: Visit, clinical: Clinical) -> str | None:
         """Return why the visit does not meet the criterion, or None if it does."""
         name = self.variable.name
+        words = criterion_in_words(self.text)
         value = self._measured(visit)
         if value is None:
             cell = None if self.found else cell_of(self.variable, visit, clinical)
             if cell is None:
                 causes = visit.lost_runs if name in RUN_MEASURES else []
-                return "; ".join([*causes, f"{name} is unknown, so {self.text} cannot be checked"])
+                return "; ".join([*causes, f"{_title_of(name)} is unknown, so a criterion cannot be checked: {words}"])
             value = cell.value
         if self.comparison in _ORDERINGS:
             holds = _ORDERINGS[self.comparison](value, float(self.values[0]))
         else:
             holds = (_shown(value).casefold() in self.values) == (self.comparison != "!=")
-        return None if holds else f"does not meet {self.text} ({name} is {_shown(value)})"
+        return None if holds else f"does not have {words} (it is {_shown(value)})"
 
     def possible_values(self, visits: Sequence[Visit], clinical: Clinical) -> set[str]:
         """Return every value that a scan, or any row of a table, has."""
@@ -90,7 +101,7 @@ class IdCriterion:
     def failure(self, visit: Visit, clinical: Clinical) -> str | None:
         """Return why the visit does not meet the criterion, or None if it does."""
         is_named = not self.named.isdisjoint({(visit.person, None), (visit.person, session_key(visit.session or ""))})
-        return None if is_named == self.keeps else f"does not meet {self.text}"
+        return None if is_named == self.keeps else "is left out by ID"
 
 
 def apply_criteria(cohort: Cohort, clinical: Clinical) -> Cohort:
@@ -108,6 +119,20 @@ def _parts_of(flag: str, text: str) -> tuple[str, str, str]:
     if not match:
         raise InputError(f"{flag} '{text}' is not a column, a comparison and a value, such as \"age>=60\".")
     return match[1], match[2], match[3]
+
+
+def criterion_in_words(text: str) -> str:
+    """Put a criterion into words that can follow "with" or "had", as in "age of at least 60" and "site A or B"."""
+    name, comparison, value = _parts_of("--include", text)
+    values = in_words((part.strip(" '\"") for part in value.split(",")), "or")
+    units = " mm" if name.casefold() in _IN_MM else ""
+    return f"{_title_of(name)} {_COMPARISONS.get(comparison, '')}{values}{units}"
+
+
+def _title_of(name: str) -> str:
+    """Return what a sentence calls a known variable. Any other column keeps the user's spelling."""
+    key = name.casefold()
+    return _TITLES.get(key) or (COVARIATES[key].title if key in COVARIATES else name)
 
 
 def _failure(criterion: Criterion | IdCriterion, clinical: Clinical, visit: Visit) -> str | None:
@@ -290,7 +315,7 @@ def _without_listed(cohort: Cohort, clinical: Clinical) -> Cohort:
     kept = _kept_scans([entry for entry in entries if entry.is_kept], cohort, clinical)
     listed = _without_entries([entry for entry in entries if not entry.is_kept], path, cohort, clinical)
     if listed is cohort and not kept:
-        listed = cohort.noting(f"{path.name}, which --exclude names, leaves out nothing that this analysis would use.")
+        listed = cohort.noting(f"The exclusion list {path.name} leaves out nothing that this analysis would use.")
     return _without_failing_scans(listed, kept)
 
 
@@ -427,5 +452,5 @@ def _without_failing_scans(cohort: Cohort, kept: Collection[Path]) -> Cohort:
         return cohort
     return replace(cohort, visits=tuple(visits)).noting(
         f"Not used, for failing a quality check: {listing(names)}. To keep a scan, write no under exclude in its row "
-        "of quality.tsv, and give that table with --exclude."
+        "of quality.tsv, and give that table as the exclusion list (--exclude)."
     )

@@ -28,8 +28,9 @@ class Gaps(BaseModel):
         days = [abs(join.gap_days) for join in joins if join.gap_days is not None]
         return cls(n_joins=len(days), median=median(days), largest=max(days)) if days else None
 
-    def __str__(self) -> str:
-        return f"a median of {self.median:g} days from the scan, and at most {self.largest}"
+    def in_words(self, origin: str) -> str:
+        """Say how far the visits lay from their origin, such as the "scan"."""
+        return f"a median of {self.median:g} days from the {origin}, and at most {self.largest}"
 
 
 class VisitMatching(BaseModel):
@@ -38,26 +39,29 @@ class VisitMatching(BaseModel):
     window_days: float
     labels: Gaps | None
     others: Gaps | None
+    has_scans: bool = True
 
     @classmethod
-    def of(cls, visits: Sequence[Visit], window_days: float) -> "VisitMatching | None":
+    def of(cls, visits: Sequence[Visit], window_days: float, *, has_scans: bool = True) -> "VisitMatching | None":
         """Summarise these visits' joins, or return None if none was matched by time and no gap is known."""
         of_labels = [visit.label_origin.join for visit in visits if visit.label_origin]
         others = [join for visit in visits for join in visit.other_joins]
         if not any(join.rule == "nearest visit" or join.gap_days is not None for join in (*of_labels, *others)):
             return None
-        return cls(window_days=window_days, labels=Gaps.of(of_labels), others=Gaps.of(others))
+        return cls(window_days=window_days, labels=Gaps.of(of_labels), others=Gaps.of(others), has_scans=has_scans)
 
     def __str__(self) -> str:
+        origin = "scan" if self.has_scans else "assessment"
         sentences = [
-            "Each scan took its values from the clinical visit of its own session, or else from the nearest within "
-            f"{self.window_days:g} days."
+            f"Each {origin} took its values from the clinical visit of its own session, or else from the nearest "
+            f"within {self.window_days:g} days."
         ]
         if self.labels:
-            scans = counted(self.labels.n_joins, "scan", "scans")
-            sentences.append(f"For the {scans} whose gap is known, the visit that gave the label lay {self.labels}.")
+            known = counted(self.labels.n_joins, origin, f"{origin}s")
+            gaps = self.labels.in_words(origin)
+            sentences.append(f"For the {known} whose gap is known, the visit that gave the label lay {gaps}.")
         if self.others:
-            sentences.append(f"Visits that gave only other values lay {self.others}.")
+            sentences.append(f"Visits that gave only other values lay {self.others.in_words(origin)}.")
         return " ".join(sentences)
 
 
@@ -78,7 +82,7 @@ def window_notes(visits: Sequence[Visit], plan: CohortPlan) -> list[str]:
     if plan.visit_window == CohortPlan().visit_window or VisitMatching.of(visits, plan.visit_window):
         return []
     return [
-        f"No scan was matched to a clinical visit by time, within the --visit-window of {plan.visit_window:g} days."
+        f"No visits were matched by time, so the window of {plan.visit_window:g} days was not used (--visit-window)."
     ]
 
 

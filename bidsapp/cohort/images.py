@@ -8,12 +8,10 @@ import pandas as pd
 from scipy import stats
 
 from bidsapp.blocks import BlockSpec
-from bidsapp.blocks.choice import united
 from bidsapp.blocks.registry import QUANTITIES
 from bidsapp.cohort.availability import COMMON_SHARE
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.features import FeatureMatrix
-from bidsapp.cohort.layout import spec_of_part
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError, listing
 from bidsapp.findings.features import UnlikeImages
@@ -40,7 +38,7 @@ def with_image_blocks(cohort: Cohort) -> Cohort:
     tables = dict(cohort.block_tables)
     for name in sorted(images.keys() & tables.keys()):
         other = f"{name}_table"
-        specs[other] = replace(specs.pop(name), name=other, title=other, phrase=other)
+        specs[other] = replace(specs.pop(name), name=other, title=f"{name} table", phrase=f"{name} table")
         tables[other] = tables.pop(name)
         cohort = cohort.noting(f"The block {name} is made of images; the table of that name is the block {other}.")
     return replace(cohort, specs=specs | images, block_tables=tables)
@@ -62,8 +60,8 @@ def without_unmatched_images(cohort: Cohort) -> Cohort:
         if specs[name].image and n_people(with_block) < COMMON_SHARE * n_people(complete):
             specs[name] = replace(specs[name], is_automatic=False)
             cohort = cohort.noting(
-                f"The block {name} was skipped: {lost} people have none at a visit with the other blocks. "
-                "Name it in --features to use it."
+                f"The block {specs[name].title} was skipped: {lost} people have none at a visit with the other blocks. "
+                f"To use it, name it (--features {name})."
             )
         else:
             complete = with_block
@@ -84,8 +82,8 @@ def with_images_on_one_scale(cohort: Cohort) -> Cohort:
     remaining = _image_specs(cohort.visits)
     specs = dict(cohort.specs)
     for name in (name for name, spec in cohort.specs.items() if spec.image and name in remaining):
-        is_narrowed = name in cohort.kept_columns
-        specs[name] = spec_of_part(remaining[name], united(cohort.choices, name)) if is_narrowed else remaining[name]
+        kept = cohort.kept_columns.get(name)
+        specs[name] = remaining[name].of_part(kept) if kept else remaining[name]
     return _with_volumes_marked(replace(cohort, specs=specs))
 
 
@@ -119,7 +117,11 @@ def with_image_outliers(cohort: Cohort, matrix: FeatureMatrix) -> Cohort:
         unlike = known[(fisher_z < least_z) & (1 - known > _OUTLIER_DISTANCE * (1 - known.median()))].sort_values()
         if len(unlike):
             scans = {cohort.visits[row].title: value for row, value in unlike.items()}
-            findings.append(UnlikeImages(block=str(block), likeness=scans, median=known.median()))
+            findings.append(
+                UnlikeImages(
+                    block=str(block), title=cohort.specs[str(block)].noun, likeness=scans, median=known.median()
+                )
+            )
     return replace(cohort, image_likeness=likeness).with_findings(*findings)
 
 
@@ -150,8 +152,9 @@ def _with_volumes_marked(cohort: Cohort) -> Cohort:
             own = {name: spec for name, spec in cohort.specs.items() if spec.image == block}
             marked = {name: replace(spec, scales_with_head_size=True) for name, spec in own.items()}
             cohort = replace(cohort, specs={**cohort.specs, **marked}).noting(
-                f"The images of {block} grow with the head (r = {r:.2f}), as modulated grey matter does, so they are "
-                f"corrected for head size. To prevent that, run the participant level with --image-scale {block}=none."
+                f"The images of {next(iter(own.values())).noun} grow with the head (r = {r:.2f}), as modulated grey "
+                "matter does, so they are corrected for head size. To prevent that, run the participant level again "
+                f"(--image-scale {block}=none)."
             )
     return cohort
 

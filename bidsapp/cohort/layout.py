@@ -1,6 +1,6 @@
 """Where each block and each covariate stands in the feature matrix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -68,6 +68,12 @@ class Layout:
     def blocks(self) -> list[Block]:
         return [*self.features, *self.covariates.values()]
 
+    def nouns_of(self, names: Iterable[str]) -> dict[str, str]:
+        """Return what a sentence calls each of these blocks of features. A spec's name stands for all its maps."""
+        known = {block.spec.name: block.spec.noun for block in self.features}
+        known |= {block.name: block.noun for block in self.features}
+        return {name: known.get(name, name) for name in names}
+
     @property
     def n_columns(self) -> int:
         return self.blocks[-1].columns.stop
@@ -115,9 +121,11 @@ def plan_layout(
             place(spec, whole)
         elif spec.in_tangent_space:
             # Each of its values depends on all regions, so the whole is stored and projected.
-            blocks[-1] = place(spec, whole).part(spec_of_part(spec, choice), whole.part(choice))
+            part = whole.part(choice)
+            blocks[-1] = place(spec, whole).part(spec.of_part(_names_in(part)), part)
         else:
-            place(spec_of_part(spec, choice), whole.part(choice))
+            part = whole.part(choice)
+            place(spec.of_part(_names_in(part)), part)
     features = tuple(blocks)
 
     relevant = relevant_covariates(cohort, baseline)
@@ -163,22 +171,19 @@ def _part(choice: Choice, of_block: Choice, features: Sequence[Block], cohort: C
     geometry = block.geometry.part(choice)
     if geometry.n_columns == block.geometry.n_columns:
         return (block,)
-    values = None
+    spec = block.spec.of_part(_names_in(geometry))
     if choice.block in cohort.block_tables:
-        values = cohort.table_of(choice.block)[list(geometry.names)]
-    whole = replace(block.spec, title=block.spec.title.removesuffix(of_block.in_title))
-    return (block.part(spec_of_part(whole, choice, values, cohort.entries_of(choice.block)), geometry),)
+        spec = spec_of_columns(spec, cohort.table_of(choice.block)[list(geometry.names)], cohort.entries_of(spec.name))
+    return (block.part(spec, geometry),)
 
 
-def spec_of_part(
-    spec: BlockSpec, choice: Choice, values: pd.DataFrame | None = None, entries: Mapping[str, Column] | None = None
-) -> BlockSpec:
-    """Return a part's spec. A table's part may hold volumes or tests where the rest does not, so pass its `values`."""
-    part = replace(spec, title=spec.title + choice.in_title)
-    if values is None:
-        return part
+def _names_in(geometry: Geometry) -> tuple[str, ...]:
+    """Return the names of the features or, where they have none, of their regions."""
+    return geometry.names or geometry.by_region.names
+
+
+def spec_of_columns(spec: BlockSpec, values: pd.DataFrame, entries: Mapping[str, Column]) -> BlockSpec:
+    """Return the spec of some of a table's columns, which may hold volumes or tests where the rest do not."""
     if spec.name not in BLOCKS:
-        part = replace(
-            part, scales_with_head_size=spec_of_table(spec.name, values, entries or {}).scales_with_head_size
-        )
-    return with_scores(part, values, spec.score_columns)
+        spec = replace(spec, scales_with_head_size=spec_of_table(spec.name, values, entries).scales_with_head_size)
+    return with_scores(spec, values, spec.score_columns)

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from bidsapp.clinical.column_roles import is_test_score, volume_columns
 from bidsapp.clinical.dictionary import Role
 from bidsapp.clinical.freesurfer_names import regional_feature
-from bidsapp.clinical.variables import MEASUREMENTS
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.covariates import (
     ACQUISITION_CHANGED,
@@ -16,6 +15,7 @@ from bidsapp.cohort.covariates import (
     covariate_spec,
 )
 from bidsapp.cohort.scans import source_kinds
+from bidsapp.cohort.table_blocks import known_block_of
 from bidsapp.sources import source_of
 
 _CONFOUNDERS = (
@@ -64,7 +64,7 @@ def _origin_of(cohort: Cohort, block: str, source: str | None) -> Origin:
         return Origin.SCAN if spec.geometry.is_tabular else Origin.FMRI
 
     values, entries = cohort.table_of(block), cohort.entries_of(block)
-    clinical = {name for name, entry in entries.items() if entry.role is Role.TEST or entry.variable in MEASUREMENTS}
+    clinical = {name for name, entry in entries.items() if entry.role is Role.TEST or known_block_of(entry)}
     others = {name for name in values.columns.tolist() if name not in clinical and not is_test_score(name)}
     structural = {*volume_columns(block, values, entries), *filter(regional_feature, others)}
     if others - structural:

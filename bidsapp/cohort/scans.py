@@ -17,9 +17,9 @@ CRITERIA = "Inclusion criteria"
 CHANGED = "Label changed"
 OTHER_LABEL = "In no contrast"
 NO_VALUE = "No value to predict"
-HAD_EVENT = "Had the event by the scan"
+HAD_EVENT = "Already had the event"
 NO_FOLLOW_UP = "No follow-up"
-LISTED = "Listed in --exclude"
+LISTED = "On the exclusion list"
 FAILED_CHECK = "Failed a quality check"
 MOTION = "Too much motion"
 NO_FEATURES = "No usable scan"
@@ -40,9 +40,10 @@ class Exclusion:
     reason: str
 
 
-def exclusion_for_blocks(visit: Visit, blocks: Sequence[str]) -> Exclusion:
+def exclusion_for_blocks(visit: Visit, specs: Sequence[BlockSpec]) -> Exclusion:
     """Return the exclusion of a visit that lacks these blocks. The fault of a scan that was lost is its reason."""
-    causes = visit.with_losses_of(lambda record: would_give(record, blocks))
+    causes = visit.with_losses_of(lambda record: would_give(record, [spec.name for spec in specs]))
+    blocks = [spec.noun for spec in specs]
     if not causes.losses:
         return Exclusion(visit, LACKS_BLOCK, f"has no {', '.join(blocks)}")
     return Exclusion(visit, _stage(causes), f"{'; '.join(causes.losses)} (so it has no {', '.join(blocks)})")

@@ -147,7 +147,7 @@ def _why_regions_are_too_alike(visit: Visit, run: Record) -> str | None:
 def _zero_notes(spec: BlockSpec, table: pd.DataFrame) -> list[str]:
     is_zero = is_unmeasured(spec, list(table.columns), table.to_numpy(dtype=float))
     absent = table.columns[is_zero.any(axis=0) & (is_zero | table.isna().to_numpy(dtype=bool)).all(axis=0)]
-    return [f"In {spec.name}, {listing(absent)} is 0 for everyone, so it was not measured."] if len(absent) else []
+    return [f"In {spec.noun}, {listing(absent)} is 0 for everyone, so it was not measured."] if len(absent) else []
 
 
 def _head_size_notes(cohort: Cohort) -> list[str]:
@@ -191,15 +191,20 @@ def with_imputation_finding(cohort: Cohort, matrix: FeatureMatrix, is_answered: 
     visits = cohort.visits if is_answered is None else list(compress(cohort.visits, is_answered))
     rows = matrix.rows_of(visits)
     lacking: dict[str, list[str]] = {}
+    has_structures = False
     for block in matrix.layout.features:
         if block.geometry.is_tabular:
             is_missing = matrix.is_missing(block)[rows]
             is_imputed = is_missing & ~is_missing.all(axis=0) & ~matrix.is_absent(block)[rows, None]
+            has_structures |= block.spec.is_imaging and bool(is_imputed.any())
             for row, column in np.argwhere(is_imputed):
                 lacking.setdefault(visits[row].participant_id, []).append(block.geometry.names[column])
     if not lacking:
         return cohort
-    finding = ImputedValues(features={person: list(dict.fromkeys(lacking[person])) for person in sorted(lacking)})
+    finding = ImputedValues(
+        features={person: list(dict.fromkeys(lacking[person])) for person in sorted(lacking)},
+        has_structures=has_structures,
+    )
     if len(lacking) > finding.most_named:
         cohort = cohort.noting(f"Missing values were imputed for {', '.join(finding.features)}.")
     return cohort.with_findings(finding)
@@ -238,6 +243,7 @@ def without_duplicates(cohort: Cohort, matrix: FeatureMatrix) -> Cohort:
         for block_and_digest in data_digests(matrix.values[row], matrix.layout).items():
             alike.setdefault(block_and_digest, []).append(visit)
 
+    nouns = {block.name: block.noun for block in matrix.layout.features}
     reasons: dict[Visit, str] = {}
     for (block, _), visits in alike.items():
         labels_differ = len({visit.label for visit in visits}) > 1
@@ -245,7 +251,7 @@ def without_duplicates(cohort: Cohort, matrix: FeatureMatrix) -> Cohort:
             twin = next((other for other in visits if other.person != visit.person), None)
             if twin and (labels_differ or visit.person != visits[0].person):
                 ending = ", but another label" if labels_differ else ""
-                reasons.setdefault(visit, f"has the same {block} data as {twin.participant_id}{ending}")
+                reasons.setdefault(visit, f"has the same values of {nouns[block]} as {twin.participant_id}{ending}")
     return cohort.without(DUPLICATE, reasons.get)
 
 

@@ -157,7 +157,7 @@ def _skipped_blocks(before: Cohort, after: Cohort, features: Sequence[str]) -> t
 def _with_incomplete_people_noted(cohort: Cohort, concerned: Cohort, needs: Needs, question: QuestionSteps) -> Cohort:
     """Say how many people have each block or, by trying it, whom `--missing-blocks keep` would bring back."""
     if needs.keeps_incomplete:
-        counts = [f"{len(_people_with(cohort, name))} have {name}" for name in cohort.specs]
+        counts = [f"{len(_people_with(cohort, name))} have {spec.noun}" for name, spec in cohort.specs.items()]
         return cohort.noting(f"People who lack a block are kept. Of {cohort.n_people}, {in_words(counts)}.")
     has_other_blocks = len(cohort.specs) > 1 or any(isinstance(item, SkippedBlocks) for item in cohort.findings)
     if not has_other_blocks or cohort.n_people >= concerned.n_people:
@@ -192,4 +192,4 @@ def _settle_unknown_sites(cohort: Cohort, *, needs_site: bool) -> Cohort:
         note = f"{is_unknown.sum()} visits have no site. Folds and permutations treat them as one more site."
         return cohort.noting(note)
     unknown = {visit for visit, has_no_site in zip(cohort.visits, is_unknown, strict=True) if has_no_site}
-    return cohort.without(CRITERIA, lambda visit: "has no site, which --cv site needs" if visit in unknown else None)
+    return cohort.without(CRITERIA, lambda visit: "has no site, so no fold can hold it" if visit in unknown else None)

@@ -13,6 +13,8 @@ from bidsapp.clinical.lookups import Lookup, look_up
 from bidsapp.clinical.records import Clinical
 from bidsapp.clinical.sheet_columns import SheetColumn, SheetReader, joined
 from bidsapp.clinical.sheets import Sheet
+from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import VARIABLES
 from bidsapp.cohort.visits import Visit
 
 # A table that is asked for gives all its numbers, but not these.
@@ -29,6 +31,16 @@ def known_blocks(visits: Sequence[Visit], clinical: Clinical, label_column: str 
         elif spec.variables:
             blocks[spec] = look_up([clinical.variable(name) for name in spec.variables], visits, clinical)
     return blocks
+
+
+def known_block_of(entry: Column) -> BlockSpec | None:
+    """Return the registered block whose variable a column holds, by the dictionary or else by its name."""
+    for spec in BLOCKS.values():
+        variables = [VARIABLES[name] for name in spec.variables]
+        names = (name for variable in variables for name in (*variable.columns, *variable.entry_columns))
+        if entry.variable in spec.variables or column_key(entry.name) in map(column_key, names):
+            return spec
+    return None
 
 
 def table_blocks(

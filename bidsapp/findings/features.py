@@ -2,23 +2,27 @@
 
 from typing import ClassVar
 
+from pydantic import Field
+
 from bidsapp.errors import listing
 from bidsapp.findings.base import Finding, Sentences
 
 
 class SkippedBlocks(Finding):
-    """`shares` maps each skipped block to the share of people who have it."""
+    """`shares` maps each skipped block to the share of people who have it, and `titles` to what a sentence calls it."""
 
     kind: str = "skipped_blocks"
     shares: dict[str, float]
+    titles: dict[str, str] = Field(default_factory=dict)
     keeps_incomplete: bool = False
 
     def describe(self) -> Sentences:
-        alternative = "" if self.keeps_incomplete else " See also --missing-blocks keep."
-        advice = f"To use one on the people who have it, name it with --features.{alternative}"
+        alternative = "" if self.keeps_incomplete else " Or keep those who lack it (--missing-blocks keep)."
+        advice = f"To use one on the people who have it, name it (--features).{alternative}"
+        shares = {self.titles.get(name, name): share for name, share in self.shares.items()}
         return Sentences(
             f"Skipped the blocks that {'too few people have' if any(self.shares.values()) else 'nobody has'}",
-            ", ".join(f"{name}, {share:.0%}" if share else name for name, share in self.shares.items()),
+            ", ".join(f"{name}, {share:.0%}" if share else name for name, share in shares.items()),
             advice if any(self.shares.values()) else "The models use the other blocks.",
         )
 
@@ -28,11 +32,15 @@ class ScoresAmongFeatures(Finding):
 
     kind: str = "scores_among_features"
     columns: dict[str, list[str]]
+    titles: dict[str, str] = Field(default_factory=dict)  # what a sentence calls each block
 
     def describe(self) -> Sentences:
         return Sentences(
             "Some features help define the diagnosis, so a model that has them is partly circular",
-            "; ".join(f"{listing(columns, most=4)} in {block}" for block, columns in self.columns.items()),
+            "; ".join(
+                f"{listing(columns, most=4)} in {self.titles.get(block, block)}"
+                for block, columns in self.columns.items()
+            ),
             "Judge the other features by the model without them.",
         )
 
@@ -53,7 +61,7 @@ class ClassGivenAway(Finding):
             f"{listing(self.columns, most=4)} {verb}",
             listing((f"{column} {reason}" for column, reason in self.columns.items()), most=3),
             "Such a column usually defines the groups or follows from them. If it does neither, give it the role "
-            "measurement with --dictionary.",
+            "measurement (--dictionary).",
         )
 
 
@@ -64,13 +72,15 @@ class ImputedValues(Finding):
 
     kind: str = "imputed_values"
     features: dict[str, list[str]]
+    has_structures: bool = True  # of the brain, among the missing values
 
     def describe(self) -> Sentences:
         people = (f"{participant} lacks {listing(names, most=1)}" for participant, names in self.features.items())
+        zeros = " A 0 for a structure that every brain has counts as missing." if self.has_structures else ""
         return Sentences(
             f"Missing values were imputed for {len(self.features)} of these people",
             listing(people, most=self.most_named),
-            "The training mean stood in. A 0 for a structure that every brain has counts as missing.",
+            f"The training mean stood in.{zeros}",
         )
 
 
@@ -79,6 +89,7 @@ class UnlikeImages(Finding):
 
     kind: str = "unlike_images"
     block: str
+    title: str = ""
     likeness: dict[str, float]
     median: float
 
@@ -89,9 +100,9 @@ class UnlikeImages(Finding):
     def describe(self) -> Sentences:
         scans = listing(f"{value:.2f} for {scan}" for scan, value in self.likeness.items())
         return Sentences(
-            f"Some images of {self.block} are unlike the rest",
+            f"Some images of {self.title or self.block} are unlike the rest",
             f"the correlation with the mean image is {scans}; the median is {self.median:.2f}",
-            "Look at them on the people's pages. Leave out a failed alignment with --exclude, but not severe disease.",
+            "Look at them on the people's pages. Leave out a failed alignment (--exclude), but not severe disease.",
         )
 
 
@@ -106,7 +117,7 @@ class PoorScans(Finding):
         return Sentences(
             f"{count} {'scan was' if count == 1 else 'scans were'} used in spite of a failed quality check",
             listing((f"{scan}: {reason}" for scan, reason in self.reasons.items()), most=2),
-            "The table of --exclude keeps them. See that the result holds without them.",
+            "The exclusion list keeps them (--exclude). See that the result holds without them.",
         )
 
 

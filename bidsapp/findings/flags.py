@@ -1,5 +1,7 @@
 """Findings on one visit's answer, which are reasons to doubt or withhold it."""
 
+from pydantic import Field
+
 from bidsapp.errors import listing
 from bidsapp.findings.base import Finding, Sentences
 from bidsapp.wording import in_words
@@ -107,13 +109,16 @@ class MissingFeatures(Finding):
     regions: dict[str, tuple[str, ...]]
     share: float
     share_in_key_measures: float
+    titles: dict[str, str] = Field(default_factory=dict)  # what a sentence calls each block
 
     @property
     def withholds(self) -> bool:
         return self.share > MOST_MISSING or self.share_in_key_measures > MOST_MISSING_IN_KEY_MEASURES
 
     def describe(self) -> Sentences:
-        places = [f"{listing(names, most=4)} in {block}" for block, names in self.regions.items()]
+        places = [
+            f"{listing(names, most=4)} in {self.titles.get(block, block)}" for block, names in self.regions.items()
+        ]
         if len(places) > _MOST_BLOCKS_NAMED:
             places[1:] = [f"others in {len(places) - 1} more blocks"]
         share = f"{self.share:.0%}" if self.share >= 0.01 else "under 1%"
@@ -129,10 +134,12 @@ class MissingBlocks(Finding):
     remark = "lacks some blocks"
     kind: str = "missing_blocks"
     blocks: tuple[str, ...]
+    titles: dict[str, str] = Field(default_factory=dict)  # what a sentence calls each block
 
     def describe(self) -> Sentences:
         return Sentences(
-            f"The answer was made without {in_words(self.blocks)}, so it may be less accurate than the model's figure."
+            f"The answer was made without {in_words(self.titles.get(name, name) for name in self.blocks)}, "
+            "so it may be less accurate than the model's figure."
         )
 
 
@@ -152,7 +159,7 @@ class AgeOutsideTraining(Finding):
 class NewAcquisition(Finding):
     """No training person had this site, scanner, protocol or software version. `title` says which of these it is."""
 
-    remark = "new site, scanner or processing"
+    remark = "new site, equipment or processing"
     kind: str = "new_acquisition"
     title: str
     value: str

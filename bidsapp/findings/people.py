@@ -2,7 +2,7 @@
 
 from bidsapp.errors import listing
 from bidsapp.findings.base import Finding, Sentences
-from bidsapp.wording import p_equals
+from bidsapp.wording import counted, p_equals
 
 
 class GroupsDiffer(Finding):
@@ -92,7 +92,7 @@ class LookAlikes(Finding):
         return Sentences(
             "Some IDs have data far more alike than two people's",
             listing((" = ".join(ids) for ids in self.participants), most=3),
-            "They may be one person, relatives, or scans that failed in the same way. Each set counts as one family, "
+            "They may be one person, relatives, or measurements that failed alike. Each set counts as one family, "
             "which no split divides; cohort.tsv lists them. If they are one person, give them one ID.",
         )
 
@@ -113,9 +113,9 @@ class IncompletePeople(Finding):
         recipe = "" if self.recipe_can_keep else " It needs a recipe that fuses blocks, such as auto."
         causes = ", ".join(f"{stage.lower()}: {count}" for stage, count in self.stages.items())
         return Sentences(
-            f"--missing-blocks keep would bring back {count} {'person' if count == 1 else 'people'}",
+            f"{counted(count, 'person', 'people')} who had only some of the blocks could be brought back",
             listing(self.participants, most=4),
-            f"That option uses the blocks that they have. Why they are out now: {causes}.{recipe}",
+            f"Use the blocks that they have (--missing-blocks keep). Why they are out now: {causes}.{recipe}",
         )
 
 
@@ -153,7 +153,7 @@ class ShortFollowUp(Finding):
         return Sentences(
             f"{self.n_left_out} of {self.n_with_mci} people with MCI had to be left out",
             f"their follow-up does not tell whether they had dementia at the {self.horizon:g}-year horizon",
-            "--time-to AD keeps everyone who has any follow-up.",
+            "The time to dementia keeps everyone who has any follow-up (--time-to AD).",
         )
 
 
@@ -170,5 +170,5 @@ class FewAtHorizon(Finding):
         return Sentences(
             f"The figures at the {self.horizon:g}-year horizon rest on few people",
             f"{self.n_events} had the event by then, and {self.n_followed} were followed that long without it",
-            f"Choose {other} --horizon. The C-index does not depend on it.",
+            f"Choose {other} horizon (--horizon). The C-index does not depend on it.",
         )

@@ -38,10 +38,10 @@ class UncheckedSites(Finding):
 
 def how_to_get_answers(can_adapt: bool) -> str:
     """Return the sentence that says how to get more than scores at an unchecked site."""
-    same_site = "add --same-site if these data were measured as the training data were."
+    same_site = "say so if these data were measured as the training data were (--same-site)."
     if not can_adapt:
         return f"To get them, train the model at this site, or {same_site}"
-    return f"To get them, name ten or more healthy people from here with --local-controls, or {same_site}"
+    return f"To get them, name ten or more healthy people from here (--local-controls), or {same_site}"
 
 
 class ReadsVersionDependentLabels(Finding):
@@ -67,7 +67,7 @@ class NoRecordOfIds(Finding):
         return Sentences(
             "Training people could be recognised only by their data",
             "the record of their IDs does not lie beside the model's folder",
-            "Make sure that none of them, and no relative, is in this validation with other scans.",
+            "Make sure that none of them, and no relative, is in this validation with other data.",
         )
 
 
@@ -95,7 +95,7 @@ class NewAcquisitions(Finding):
 
     def describe(self) -> Sentences:
         return Sentences(
-            "Some scans were made or processed unlike any in the training set",
+            "Some data were acquired or processed unlike any in the training set",
             "; ".join(f"{title}: {listing(levels, most=4)}" for title, levels in self.levels.items()),
             "The model's accuracy, confidence and norms may not hold there. Check them on people with known labels.",
         )
@@ -111,7 +111,7 @@ class NeedsRetraining(Finding):
         return Sentences(
             "This model was saved by an earlier version, which stored less",
             f"it lacks {listing(self.parts)}",
-            "Its scores hold. Train it again to learn how sure they are, to get norms, and to spot new scanners.",
+            "Its scores hold. Train it again to learn how sure they are, to get norms, and to spot new equipment.",
         )
 
 
@@ -125,7 +125,7 @@ class SeenInTraining(Finding):
         return Sentences(
             f"{_of_these(self.participants, 'was', 'were')} in the training set",
             listing(self.participants, most=4),
-            "They are scored, but left out of the metrics. If this study only reuses the IDs, add --ids-are-new.",
+            "They are scored, but left out of the metrics. If this study only reuses the IDs, say so (--ids-are-new).",
         )
 
 
@@ -140,7 +140,7 @@ class RelativesInTraining(Finding):
             f"{_of_these(self.participants, 'has', 'have')} a relative in the training set",
             listing(self.participants, most=4),
             "They are scored, but left out of the metrics. "
-            "If this study only reuses the family IDs, add --ids-are-new.",
+            "If this study only reuses the family IDs, say so (--ids-are-new).",
         )
 
 
@@ -153,14 +153,16 @@ class FarFromTraining(Finding):
     kind: str = "far_from_training"
     participants: list[str] = Field(default_factory=list)
     blocks: tuple[str, ...] = ()
+    titles: dict[str, str] = Field(default_factory=dict)  # what a sentence calls each block
 
     def describe(self) -> Sentences:
         if self.blocks:
-            return Sentences(f"The data are far from the training people's in {in_words(self.blocks)}.")
+            blocks = in_words(self.titles.get(name, name) for name in self.blocks)
+            return Sentences(f"The data are far from the training people's in {blocks}.")
         return Sentences(
             f"{_of_these(self.participants, 'is', 'are')} far from the training data",
             listing(self.participants, most=4),
-            "Their scores are extrapolations. Check their scans and their processing.",
+            "Their scores are extrapolations. Check how their data were measured and processed.",
         )
 
 
@@ -175,7 +177,7 @@ class OtherLabels(Finding):
         return Sentences(
             f"The labels do not fill {self.question}",
             listing(self.labels),
-            "Check --label-column if you expected metrics.",
+            "If you expected metrics, check the column of the labels (--label-column).",
         )
 
 

@@ -252,12 +252,17 @@ class Card(BaseModel):
                 facts[title] = ", ".join(f"{level}: {count}" for level, count in counts.items())
         facts["Features"] = ", ".join(titles[name] for name in self.blocks)
         if self.patterns:
-            facts["Only these parts"] = "; ".join(f"`{block}:{pattern}`" for block, pattern in self.patterns.items())
+            parts = " ".join(f"{block}:{pattern}" for block, pattern in self.patterns.items())
+            facts["Only these parts"] = f"The features were chosen by name (--features {parts})."
         if self.is_change:
             facts["Change"] = "It reads each person's change per year, so it needs two or more visits."
         if self.keeps_incomplete:
             facts["Missing blocks"] = "It scores anyone who has one of its blocks, from those that they have."
-        shown = [f"{name.replace('_', ' ')}: {value}" for name, value in settings.items() if "checksum" not in name]
+        shown = [
+            f"{name.replace('_', ' ')}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
+            for name, value in settings.items()
+            if "checksum" not in name
+        ]
         if shown:
             facts["Made with"] = "; ".join(shown)
         scheme = self.validation

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from bidsapp.blocks import Block, Edges
+from bidsapp.blocks.registry import spec_named
 from bidsapp.clinical.lookups import Lookup
 from bidsapp.cohort.availability import table_notes, with_scanned_visits
 from bidsapp.cohort.cohort import Cohort
@@ -93,7 +94,7 @@ def with_models_blocks(cohort: Cohort, layout: Layout) -> Cohort:
         if lacking != names:
             lacking = [name for name in lacking if name in required]
         if lacking and visit not in rejected:
-            lost.append(exclusion_for_blocks(visit, lacking))
+            lost.append(exclusion_for_blocks(visit, [cohort.specs[name] for name in lacking]))
 
     cohort = _made_alike(cohort.excluding(lost), layout)
     cohort = cohort.noting(*_parcellation_notes(cohort, layout))
@@ -164,7 +165,9 @@ def _with_empty_tables(cohort: Cohort, layout: Layout) -> Cohort:
     """Add a table that nobody has for each of the model's that the study lacks."""
     absent = {block.spec.name: block.spec for block in layout.features if block.spec.name not in cohort.specs}
     empty = Lookup(pd.DataFrame(index=range(max((visit.row for visit in cohort.visits), default=0) + 1)))
-    cohort = cohort.noting(*(f"This study has no block {name}, so the model used its others." for name in absent))
+    cohort = cohort.noting(
+        *(f"This study has no block {spec_named(name).title}, so the model used its others." for name in absent)
+    )
     return cohort.with_blocks(dict.fromkeys(absent.values(), empty))
 
 

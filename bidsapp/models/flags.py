@@ -112,11 +112,11 @@ def flags_of(
             if any(np.isnan(row[block.span]).any() for block in layout.features if block.name not in absent):
                 # What the site's controls could not place is left out for everyone there, and is no gap of this person.
                 gaps = row if site.local is None else np.where(left_out(layout, model.shifts[site.local]), 1, row)
-                own += _missing_features(prepared(absent), shares(absent), gaps)
+                own += _missing_features(prepared(absent), layout, shares(absent), gaps)
             if absent:
-                own.append(MissingBlocks(blocks=absent))
+                own.append(MissingBlocks(blocks=absent, titles=layout.nouns_of(absent)))
             if far_in[position]:
-                own.append(FarFromTraining(blocks=tuple(far_in[position])))
+                own.append(FarFromTraining(blocks=tuple(far_in[position]), titles=layout.nouns_of(far_in[position])))
             own += _unknown_covariates(card, measured.values[position], layout, absent)
         own += [flag for level in levels for flag in _poor_scans(level, cohort.specs)]
         if visit in past_the_question:
@@ -166,7 +166,7 @@ def needed_covariates(card: Card, layout: Layout, absent: tuple[str, ...] = ()) 
     return [name for name in dict.fromkeys(needed) if name in layout.covariates]
 
 
-def _missing_features(model: PreparedModel, shares: np.ndarray, row: np.ndarray) -> Iterator[Finding]:
+def _missing_features(model: PreparedModel, layout: Layout, shares: np.ndarray, row: np.ndarray) -> Iterator[Finding]:
     is_missing = model.is_missing(row)
     lost = shares * is_missing
     is_key_measure = shares * len(model.used) > _KEY_MEASURE
@@ -182,7 +182,10 @@ def _missing_features(model: PreparedModel, shares: np.ndarray, row: np.ndarray)
             )
     if places:
         yield MissingFeatures(
-            regions=places, share=float(lost.sum()), share_in_key_measures=float(lost[is_key_measure].sum())
+            regions=places,
+            titles=layout.nouns_of(places),
+            share=float(lost.sum()),
+            share_in_key_measures=float(lost[is_key_measure].sum()),
         )
 
 

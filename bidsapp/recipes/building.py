@@ -10,7 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from bidsapp.blocks import Block, Variables
+from bidsapp.blocks.registry import spec_named
 from bidsapp.clinical.variables import VARIABLES
+from bidsapp.cohort.covariates import COVARIATES
 from bidsapp.cohort.layout import Layout
 from bidsapp.errors import InputError, listing
 from bidsapp.learn import (
@@ -174,9 +176,11 @@ def build_models(preparation: Preparation, target: Target) -> tuple[list[Model],
         lacking = [name for name in spec.forced if name not in layout.covariates] or ([] if blocks else spec.blocks)
         if spec.role == "primary" and lacking:
             raise InputError(f"The primary model, {spec.name}, needs {listing(lacking)}, which this analysis lacks.")
-        title = (spec.title or spec.name).replace("{block}", in_words(spec.blocks) or "each block")
+        title = (spec.title or spec.name).replace(
+            "{block}", in_words(map(_needed_in_words, spec.blocks)) or "each block"
+        )
         if lacking:
-            skipped.append(SkippedModel(title=title, needs=" or ".join(lacking)))
+            skipped.append(SkippedModel(title=title, needs=" or ".join(map(_needed_in_words, lacking))))
         elif layout.keeps_incomplete and not spec.fuses_blocks and not spec.for_each and len(_by_spec(blocks)) > 1:
             skipped.append(SkippedModel(title=title, needs="all of its blocks from everyone"))
         elif max(len(target.groups), 2) >= spec.min_classes or spec.role == "primary":
@@ -194,6 +198,11 @@ def build_models(preparation: Preparation, target: Target) -> tuple[list[Model],
     models = list(distinct.values())
     models += _baselines(models, preparation, target)
     return [replace(model, estimator=target.answers.wrap_estimator(model.estimator)) for model in models], skipped
+
+
+def _needed_in_words(name: str) -> str:
+    """Return what a sentence calls a block or a covariate that the cohort may lack."""
+    return COVARIATES[name].title if name in COVARIATES else spec_named(name).noun
 
 
 def _expanded(spec: ModelSpec, builder: "_Builder") -> Iterator[Model]:

@@ -120,6 +120,20 @@ STEP_NAMES = {entry.estimator: name for name, entry in STEPS.items()}
 RECIPE_STEPS = [name for name, entry in STEPS.items() if entry.phrase and not entry.is_placed]
 
 
+_SETTINGS = {
+    "n_fallback": "features kept if none passes",
+    "n_hidden": "hidden nodes",
+    "n_lambdas": "penalties",
+    "max_features": "most features",
+    "min_size": "least size",
+}
+
+
+def setting_in_words(name: str) -> str:
+    """Return what a sentence calls one of a step's settings, such as "folds" for `n_folds`."""
+    return _SETTINGS.get(name, name.removeprefix("n_").replace("_", " "))
+
+
 def step_for_numbers(name: str) -> str | None:
     """Return the step that does this one's work for a number or a time, or None if it needs classes."""
     estimator = STEPS[name].estimator

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from bidsapp.analysis.pairing import Pair, Unpaired, pairs_table
+from bidsapp.cohort.criteria import criterion_in_words
 from bidsapp.models.card import WARNING
 from bidsapp.options import OPTIONS
 from bidsapp.recipes.schema import Recipe
@@ -204,10 +205,10 @@ def _settings_of(analysis: AnalysisView) -> Iterator[tuple[str, Any]]:
         trained_on = counted(sum(card.groups.values()), "person", "people")
         yield "Recipe", f'A saved model ({card.recipe}), trained on {trained_on} of "{card.dataset}"'
         yield "Features", [summary.title_of(block) for block in card.blocks]
-    yield "Parts of blocks", sorted({f"{one.spec}:{one.pattern}" for one in summary.blocks.values() if one.pattern})
+    yield "Parts of blocks", sorted(one.title for one in summary.blocks.values() if one.pattern)
     if summary.contrasts:
         yield "Matched on", summary.contrasts[0].matching.confounders
-    yield _KEYWORDS["cohort.include"], summary.criteria
+    yield _KEYWORDS["cohort.include"], list(map(criterion_in_words, summary.criteria))
     if recipe:
         yield from _recipe_settings(recipe)
     for name, value in summary.settings.items():

@@ -34,7 +34,7 @@ def basis_of(pair: Pair) -> str:
     families = f" from {pair.n_units} families" if pair.n_units < pair.n_people else ""
     people = f"This is among the {pair.n_people} people{families} whom they share"
     if not pair.confounders:
-        return f"{people}. No age, sex, site or scanner is known, so nothing guards it against them."
+        return f"{people}. No confounder such as age, sex or site is known, so nothing guards it against them."
     if pair.is_matched:
         return f"{people}, matched on {in_words(pair.confounders)}."
     return f"{people}, without matching, so it may measure nothing but {in_words(pair.confounders)}."

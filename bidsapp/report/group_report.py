@@ -6,11 +6,16 @@ from typing import Any
 
 import pandas as pd
 
+from bidsapp.analysis.summary import Summary
+from bidsapp.blocks.registry import spec_named
 from bidsapp.clinical.dictionary import Role
 from bidsapp.clinical.sheet_columns import ColumnUse
 from bidsapp.cohort.covariates import covariate_spec
+from bidsapp.cohort.passed_over import Reason
 from bidsapp.cohort.scans import STAGES
+from bidsapp.findings.features import SkippedBlocks
 from bidsapp.models.card import WARNING, Card
+from bidsapp.recipes.building import names_of_scores
 from bidsapp.report.charts import Flow
 from bidsapp.report.difference_sections import differences_section
 from bidsapp.report.feature_sections import features_section
@@ -29,6 +34,13 @@ from bidsapp.wording import in_words, p_text
 
 _MOST_LABELS_SHOWN = 5
 _QUALITY_PAGE = "quality"
+_VARIABLE_TITLES = {"mmse": "MMSE", "abeta": "Amyloid β", "tau": "Tau", "ptau": "p-tau", "apoe": "APOE e4 carrier"}
+_WHY_PASSED_OVER = {
+    Reason.CIRCULAR: ", as tests help define the outcome",
+    Reason.TESTS: ", as tests are used only on request",
+    Reason.NOT_AUTOMATIC: ", as further measures are used only on request",
+    Reason.INCOMPLETE: ", which too few people have",
+}
 
 
 def render_report(analysis: AnalysisView) -> str:
@@ -100,10 +112,27 @@ def _first_screen(analysis: AnalysisView) -> dict[str, Any]:
         "headlines": [headline_of(view) for view in analysis.contrasts],
         "scored": ScoredPeople(analysis, summary.card) if summary.card else None,
         "findings": findings_of(summary),
-        "notes": denoising_departure(summary, analysis.recipe),
+        "notes": [*_passed_over(summary), *denoising_departure(summary, analysis.recipe)],
         "explanation": summary.target.wording.explanation,
         "warning": WARNING,
     }
+
+
+def _passed_over(summary: Summary) -> Iterator[str]:
+    """Say in one line what the default choice of blocks left out, unless a finding says it."""
+    told = {name for finding in summary.findings if isinstance(finding, SkippedBlocks) for name in finding.shares}
+    items = [item for item in summary.passed_over if item.block not in told]
+    by_reason: dict[Reason, list[str]] = {}
+    for item in items:
+        is_test = item.reason in (Reason.CIRCULAR, Reason.TESTS)
+        names = [_VARIABLE_TITLES.get(name, name) for name in item.columns] if is_test else [item.title]
+        by_reason.setdefault(item.reason, []).extend(names)
+    if not items:
+        return
+    parts = [f"{names_of_scores(names)}{_WHY_PASSED_OVER[reason]}" for reason, names in by_reason.items()]
+    blocks = " ".join(dict.fromkeys(item.block for item in items if item.block))
+    how = f"--features {blocks}" if all(item.block for item in items) else "--block"
+    yield f"Left out by default: {'; '.join(parts)}. Name them to use them ({how})."
 
 
 def _cohort_section(analysis: AnalysisView) -> Section:
@@ -146,17 +175,38 @@ def _demographics_section(view: ContrastView) -> Section:
     table = view.rows("demographics")
     if table.empty:
         return section
+    sizes, tested = view.summary.groups, view.summary.tested
     rows = []
-    for variable, groups in table.groupby("variable", sort=False):
-        spec = covariate_spec(str(variable))
-        title = spec.title[0].upper() + spec.title[1:] + (f" ({spec.units})" if spec.units else "")
+    for (block, variable), groups in table.groupby(_blocks_and_variables(table), sort=False):
+        cells = [
+            row["summary"] if row["n"] == sizes[row["class"]] else (row["summary"], f"n = {row['n']}")
+            for row in groups.to_dict("records")
+        ]
         test = [groups["test"].iloc[0], p_text(groups["p_value"].iloc[0])] if "test" in table else []
-        rows.append([title, *groups["summary"], *test])
-    columns = ["", *(f"{name} (n = {count})" for name, count in view.summary.groups.items() if count)]
+        rows.append([_variable_title(view, str(block), str(variable)), *cells, *test])
+    columns = [""]
+    for name, count in sizes.items():
+        if count:
+            columns.append(f"{name} (n = {count}" + (")" if tested[name] == count else f", {tested[name]} tested)"))
     columns += ["Test", "p"] if "test" in table else []
     note = "Mean ± SD, or counts, at each person's first visit."
-    section.items.append(Table("Demographics and data quality", columns, rows, note))
+    if tested != sizes:
+        note += f" The metrics count only the {sum(tested.values())} people who were tested; the others only trained."
+    section.items.append(Table("The variables that were used", columns, rows, note))
     return section
+
+
+def _blocks_and_variables(table: pd.DataFrame) -> list[pd.Series]:
+    return [table.reindex(columns=["block"])["block"].astype(object).fillna(""), table["variable"]]
+
+
+def _variable_title(view: ContrastView, block: str, variable: str) -> str | tuple[str, str]:
+    """Return the first cell of a row of the first table. A feature's says so, to tell it from a covariate."""
+    if block:
+        is_known = variable in spec_named(block).variables
+        return _VARIABLE_TITLES.get(variable, variable) if is_known else variable, "feature"
+    spec = covariate_spec(variable)
+    return spec.title[0].upper() + spec.title[1:] + (f" ({spec.units})" if spec.units else "")
 
 
 def _roles_table(uses: list[ColumnUse]) -> Table:
@@ -165,12 +215,12 @@ def _roles_table(uses: list[ColumnUse]) -> Table:
     names: dict[tuple[Role, str], list[str]] = {}
     for use in sorted(uses, key=lambda use: (not use.blocks, list(Role).index(use.role))):
         name = f"{use.column} ({use.table})" if has_several_tables else use.column
-        names.setdefault((use.role, ", ".join(use.blocks)), []).append(name)
+        names.setdefault((use.role, ", ".join(spec_named(name).title for name in use.blocks)), []).append(name)
     rows = [
         [role[0].upper() + role[1:], blocks or "none", str(len(columns)), ", ".join(columns)]
         for (role, blocks), columns in names.items()
     ]
-    note = "Only columns in a block are features. --block chooses others. columns.tsv gives the evidence."
+    note = "Only columns in a block are features. Others can be chosen (--block). columns.tsv gives the evidence."
     return Table("The role of every column", ["Role", "Block", "Count", "Columns"], rows, note, is_folded=True)
 
 
@@ -178,7 +228,8 @@ def _flow(analysis: AnalysisView, cohort: pd.DataFrame, exclusions: pd.DataFrame
     included = cohort.drop_duplicates("participant_id")
     excluded = exclusions[~exclusions["participant_id"].isin(included["participant_id"])]
     # Of someone's visits, the one that got furthest says why they are out.
-    by_stage = excluded.sort_values("stage", key=lambda stages: stages.map(STAGES.index))
+    stages = list(dict.fromkeys([*STAGES, *excluded["stage"]]))  # a stored result may name others
+    by_stage = excluded.sort_values("stage", key=lambda column: column.map(stages.index))
     lost = Counter(by_stage.drop_duplicates("participant_id", keep="last")["stage"])
     labels = included["label"].astype(object).fillna("unlabelled").value_counts()
     if included["label"].isna().all():
@@ -187,7 +238,7 @@ def _flow(analysis: AnalysisView, cohort: pd.DataFrame, exclusions: pd.DataFrame
         labels = pd.concat([labels[:_MOST_LABELS_SHOWN], pd.Series({"others": labels[_MOST_LABELS_SHOWN:].sum()})])
     steps = [
         ("study", None, len(included) + lost.total()),
-        *(("left out", stage, lost[stage]) for stage in STAGES if lost[stage]),
+        *(("left out", stage, lost[stage]) for stage in stages if lost[stage]),
         ("included", None, len(included)),
         *(("label", label, count) for label, count in labels.items()),
     ]

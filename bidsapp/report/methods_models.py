@@ -9,7 +9,7 @@ from bidsapp.findings.features import ClassGivenAway, RawSeries, SkippedBlocks
 from bidsapp.findings.saved_model import AbsentFeatures
 from bidsapp.measures.across_scans import OFFSET_SHARE
 from bidsapp.measures.connectomes import LEAST_SHARE_OF_LONGEST
-from bidsapp.recipes.registry import STEPS, Correction, StepDescription
+from bidsapp.recipes.registry import STEPS, Correction, StepDescription, setting_in_words
 from bidsapp.report.performance_sections import FIT_EVENTS
 from bidsapp.sources import SOURCES
 from bidsapp.wording import in_words
@@ -100,10 +100,11 @@ def _from_tables(summary: Summary, blocks: list[BlockSummary]) -> Iterator[str]:
 
 
 def _parts(blocks: list[BlockSummary]) -> Iterator[str]:
-    for spec, pattern in {block.spec: block.pattern for block in blocks if block.pattern}.items():
-        n_features = sum(block.n_features for block in blocks if block.spec == spec)
+    for spec in dict.fromkeys(block.spec for block in blocks if block.pattern):
+        own = [block for block in blocks if block.spec == spec]
+        n_features = sum(block.n_features for block in own)
         chosen = "one feature" if n_features == 1 else f"{n_features:,} features"
-        yield f"Of the block {spec}, the analysis used only the {chosen} chosen by the pattern {pattern}."
+        yield f"Of one block, the analysis used only {chosen}, chosen by name: {in_words(each.title for each in own)}."
 
 
 def _skipped(summary: Summary) -> Iterator[str]:
@@ -265,10 +266,10 @@ def _pipeline(steps: list[StepDescription], *, with_settings: bool = False, is_s
 
 
 def _settings(step: StepDescription) -> str:
-    settings = [f"{name} = {value}" for name, value in step.settings.items()]
+    settings = [f"{setting_in_words(name)} = {str(value).replace('_', ' ')}" for name, value in step.settings.items()]
     for name, values in step.grid.items():
         if len(values) <= _MOST_VALUES_LISTED:
-            settings.append(f"{name} among {', '.join(map(str, values))}")
+            settings.append(f"{setting_in_words(name)} among {', '.join(map(str, values))}")
         else:
-            settings.append(f"{name} among {len(values)} values from {values[0]} to {values[-1]}")
+            settings.append(f"{setting_in_words(name)} among {len(values)} values from {values[0]} to {values[-1]}")
     return ", ".join(settings)

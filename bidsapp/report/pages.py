@@ -19,6 +19,7 @@ from bidsapp.version import __version__
 from bidsapp.wording import estimate, in_words, interval, quantity, signed, signed_interval, statistic
 
 _PARTICIPANT_ID = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9+]++(?![^\W_])")  # an underscore may follow
+_TO_TYPE = re.compile(r"(?<=\()--[a-z](?:[^()]|\([^()]*\))*(?=\))|(?<![\w-])--[a-z][a-z-]*")
 _LONGEST_UNBROKEN = 12  # characters
 TOP = 20
 # By a data frame's column: its heading, and the function that writes a value.
@@ -134,9 +135,9 @@ def interval_cell(row: Any, sign: str = "") -> tuple[str, str] | str:
     return estimate(row.value), interval(row.ci_low, row.ci_high)
 
 
-def _with_options(text: str) -> Markup:
-    """Set command-line options in a type that no line break can split."""
-    return Markup(re.sub(r"--[a-z-]+", r"<code>\g<0></code>", str(escape(text))))
+def _with_options(text: object) -> Markup:
+    """Set as code each option, and all of a parenthesis that starts with one, as in "(--adjust age)"."""
+    return Markup(_TO_TYPE.sub(r"<code>\g<0></code>", str(escape(text))))
 
 
 @pass_context

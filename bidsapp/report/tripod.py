@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from bidsapp.analysis.summary import Summary
+from bidsapp.cohort.criteria import criterion_in_words
 from bidsapp.models.card import Card
 from bidsapp.recipes.schema import Recipe
 from bidsapp.report.headline import plain_headlines
@@ -151,7 +152,7 @@ def _study(analysis: AnalysisView) -> Replies:
         sites = f"The people came from {counted(cohort['site'].nunique(), 'site', 'sites')}."
         yield "6a", Reply(sites, "Describe the setting, and say where the centres are.")
     criteria = (
-        f"People had to meet {in_words(summary.criteria)}."
+        f"People had to have {in_words(map(criterion_in_words, summary.criteria))}."
         if summary.criteria
         else "The analysis set no criterion of its own."
     )
@@ -296,7 +297,7 @@ def _development(analysis: AnalysisView, recipe: Recipe) -> Replies:
     )
     yield "21", Reply(counts)
     folders = in_words(f"{view.prefix}model" for view in analysis.contrasts)
-    saved = f"The whole model is in {folders}, and --apply-model scores new people with it."
+    saved = f"The whole model is in {folders}, and can score new people (--apply-model)."
     yield "22", Reply(saved, "Say where readers can get it, and on what terms. Its card says what it holds.")
     flags = "When the saved model is applied, alzlearn flags people who are unlike its training data."
     yield "27a", Reply(flags, "Say what a user should do then, and how the inputs' quality is to be checked.")

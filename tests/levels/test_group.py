@@ -105,12 +105,12 @@ def test_nobody_leaves_silently(volumes):
     result = volumes.evaluate(contrast="AD:CN", include="age>=50")
     assert result.exclusions.set_index("participant_id")["reason"].to_dict() == {
         "sub-01": "has no diagnosis",
-        "sub-02": "does not meet age>=50 (age is 40)",
-        "sub-03": "age is unknown, so age>=50 cannot be checked",
+        "sub-02": "does not have age of at least 50 (it is 40)",
+        "sub-03": "age is unknown, so a criterion cannot be checked: age of at least 50",
         "sub-04": "the label FTD is in no contrast",
-        "sub-07": "has the same subcortical data as sub-05",
-        "sub-09": "has the same subcortical data as sub-10, but another label",
-        "sub-10": "has the same subcortical data as sub-09, but another label",
+        "sub-07": "has the same values of subcortical volumes as sub-05",
+        "sub-09": "has the same values of subcortical volumes as sub-10, but another label",
+        "sub-10": "has the same values of subcortical volumes as sub-09, but another label",
         "sub-99": "has no features: no input was found, or the participant level has not run",
     }
     assert value(result, column="n") == 33
@@ -326,7 +326,7 @@ def test_tables_and_columns_that_are_not_needed_do_not_stop_an_analysis(volumes)
     assert volumes.group("--contrast", "AD:none", "--cv", "site") == 0
     assert all(words in volumes.report() for words in ("codebook.tsv", "holds categories"))
     assert naming(volumes.report(), "MMSE", "not described")
-    assert set(volumes.table("exclusions").reason) == {"has no site, which --cv site needs"}
+    assert set(volumes.table("exclusions").reason) == {"has no site, so no fold can hold it"}
 
 
 def test_a_row_that_is_taken_out_of_a_table_leaves_the_analysis_until_it_returns(volumes):

@@ -92,7 +92,7 @@ def test_the_interval_and_a_new_scanner_are_confounders_and_fixed_blocks_are_ski
     table = followed(24).drop(index=range(48, 56)).assign(site="north", gene=lambda rows: rows.index % 3)
     table.loc[68:, "site"] = "south"
     analysis = planned(dataset_of(table, genes="gene")).load("auto", Resources(n_cpus=1), None)
-    assert analysis.summary.contrasts[0].matching.confounders == ["interval", "change of scanner or protocol"]
+    assert analysis.summary.contrasts[0].matching.confounders == ["interval", "change of site or method"]
     assert analysis.cohort_table["change_interval"].tolist() == [1] * 8 + [2] * 16
     assert list(analysis.summary.blocks) == ["subcortical"]
 

@@ -57,7 +57,7 @@ def test_a_value_that_is_nearest_to_two_visits_counts_once_and_at_its_own_time(t
     dataset = Dataset.from_frame(table, clinical=[clinical], block={"fluid": "tau"})
     analysis = analysed(dataset, change=True, features=["subcortical", block], **KEEP)
     assert_allclose(feature(analysis, "tau"), [np.nan] * 8 + [36.525] * 16, rtol=1e-5)
-    assert naming(analysis.summary.notes, "24 have subcortical", f"16 have {block}")
+    assert naming(analysis.summary.notes, "24 have subcortical", f"16 have {analysis.summary.title_of(block)}")
     assert analysed(dataset, change=True, features=[block]).cohort.n_people == 16
 
 
@@ -67,7 +67,7 @@ def test_columns_that_cannot_change_leave_their_block():
     analysis = analysed(Dataset.from_frame(table), change=True)
     assert analysis.summary.blocks["features"].n_features == 1
     assert features_by_role(analysis.cohort) == {*STRUCTURES, "nfl"}
-    assert naming(analysis.summary.notes, "Skipped", "--change", "gfap, risk")
+    assert naming(analysis.summary.notes, "Skipped", "change", "gfap, risk")
 
 
 def test_ages_alone_tell_a_sheets_visits_apart():
@@ -152,4 +152,4 @@ def test_a_part_of_an_images_regions_is_titled_as_one(tmp_path):
         alzlearn(tmp_path / "study", tmp_path / "out", "participant", "--voxel-size", COARSE, "--measures", "gm") == 0
     )
     analysis = analysed(bidsapp.load_dataset(tmp_path / "study", tmp_path / "out"), features=["gm_regions:Hippo*"])
-    assert analysis.summary.blocks["gm_regions"].title == "Grey matter by region (Hippo*)"
+    assert analysis.summary.blocks["gm_regions"].title == "Grey matter by region (Hippocampus_L and Hippocampus_R)"

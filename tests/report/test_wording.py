@@ -222,7 +222,7 @@ def test_how_near_the_clinical_visits_lay():
         ),
         (
             IncompletePeople(participants=["sub-01", "sub-02"], recipe_can_keep=True, stages={"Lacks a block": 2}),
-            "--missing-blocks keep would bring back 2 people",
+            "2 people who had only some of the blocks could be brought back",
         ),
         (UnevenExclusions(excluded={"AD": 0, "CN": 9}, analysed={"AD": 30, "CN": 21}, p_value=0.001), "remain of CN"),
         (PoorScans(reasons={"sub-01": "the head moved"}), "a failed quality check (sub-01: the head moved)"),
@@ -303,5 +303,5 @@ def test_a_model_of_format_1_says_what_needs_training_again(stored):
     models, dataset = stored
     for name in ("fusion", "hierarchy", "rbf"):
         text = text_of(next(iter(models[name].explain(dataset, same_site=True, n_cpus=1).people.values())).page)
-        for words in ("The model leans to", "to learn how sure", "to get norms", "To spot a new scanner", "simulated"):
+        for words in ("The model leans to", "to learn how sure", "to get norms", "To spot new equipment", "simulated"):
             assert words in text

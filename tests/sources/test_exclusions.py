@@ -39,8 +39,8 @@ def test_the_edited_overview_reaches_the_tables_and_the_report_and_so_does_a_cha
         table.to_csv(path, sep=";", decimal=",", index=False)
         assert tiny.group(*options) == 0
         (row,) = tiny.table("exclusions").itertuples()
-        assert (row.participant_id, row.stage) == ("sub-03", "Listed in --exclude")
-        assert row.reason == f"sub-03: {reason} (so it has no subcortical)"
+        assert (row.participant_id, row.stage) == ("sub-03", "On the exclusion list")
+        assert row.reason == f"sub-03: {reason} (so it has no subcortical volumes)"
         assert reason.replace("<", "&lt;").replace(">", "&gt;") in (tiny.output / "group_main.html").read_text()
     assert bidsapp.load_dataset(tiny.root, tiny.output, recipe=tiny.analysis / "recipe.toml").plan.exclude == str(path)
 
@@ -51,7 +51,7 @@ def test_a_saved_model_leaves_them_out_too_and_counts_no_empty_groups(tiny, capl
     with caplog.at_level(logging.INFO):
         assert alzlearn(tiny.root, tiny.output, "group", *options) == 0
     assert read_tsv(tiny.output / "group/applied/exclusions.tsv")["participant_id"].tolist() == ["sub-07"]
-    assert naming(caplog.messages, "Left out", "--exclude", 1)
+    assert naming(caplog.messages, "Left out", "exclusion list", 1)
     assert "0 AD" not in caplog.text
 
 
@@ -125,7 +125,7 @@ def test_a_failed_scan_is_named_only_if_it_is_analysed(original):
 
 @pytest.mark.parametrize(
     ("largest", "expected"),
-    [([0.1], ""), ([0.25], '1 of the 11 visits with --include "mean_fd<0.2"'), ([0.35], "<0.3"), ([0.6] * 9, "")],
+    [([0.1], ""), ([0.25], '1 of the 11 visits (--include "mean_fd<0.2")'), ([0.35], "<0.3"), ([0.6] * 9, "")],
 )
 def test_a_limit_on_motion_is_suggested_only_if_it_leaves_out_a_few(largest, expected):
     advice = motion_limit(pd.Series([0.1] * 10 + largest))

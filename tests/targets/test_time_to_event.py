@@ -112,7 +112,7 @@ def test_nothing_measured_after_the_scan_reaches_a_model(tmp_path):
     assert_allclose(dataset.everyone.table_of("plasma")["marker"], later["marker"])  # the nearest, for other questions
     without_later = analysed("earlier", earlier)
     pd.testing.assert_frame_equal(result.predictions, without_later[1].predictions)
-    assert naming(result.summary.notes, "marker", "after the scan")
+    assert naming(result.summary.notes, "marker", "after follow-up began")
     model = reloaded(result, tmp_path / "model")
     pd.testing.assert_frame_equal(model.predict(dataset), model.predict(without_later[0]))
 

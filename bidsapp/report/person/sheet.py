@@ -98,7 +98,7 @@ def unchecked(own: ExplainedVisit, card: Card) -> Iterator[str]:
     if not card.cohort.age or "age" not in own.covariates:
         yield "The age could not be compared with the training people's."
     if "scanners" in card.needs_retraining:
-        yield "To spot a new scanner, the model must be trained again."
+        yield "To spot new equipment, the model must be trained again."
 
 
 _MOST_PRINTED_MAPS = 2

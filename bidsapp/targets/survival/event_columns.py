@@ -127,7 +127,7 @@ class EventColumns:
         moments = self._cohort.values_of("scan_moment")
         days = np.array([moment.date for moment in moments])
         if np.isfinite(days).any() and self._time.variable != "date":
-            self.notes.append(f"The years were counted from the date of the scan to {self._time.name}.")
+            self.notes.append(f"The years were counted from the date of the analysed visit to {self._time.name}.")
             return days
         end = self._days_in(self._time.name)
         gaps = {entry.name: (end - self._days_in(entry.name))[np.isfinite(end)] for entry in self._other_dates}
@@ -136,7 +136,9 @@ class EventColumns:
         if len(earlier) == 1:
             self.notes.append(f"The years were counted from {earlier[0]} to {self._time.name}.")
             return self._days_in(earlier[0])
-        text = f"the years until {self._time.name} need a date to count from. Give the scan's date the role date."
+        text = (
+            f"the years until {self._time.name} need a date to count from. Give the first visit's date the role date."
+        )
         asked = [entry for entry in self._other_dates if entry.name in earlier] or [self._time]
         self._open += [Question(entry.table, entry.name, "role", text) for entry in asked]
         return np.full(len(days), np.nan)
@@ -209,7 +211,7 @@ class EventColumns:
             is_too_long |= (last_ages > _VERY_OLD).sum() > max(1, 0.03 * len(years))
         if is_too_long and not (time.is_declared or time.stated.units):
             text = (
-                f"it reaches {years.max():g}, which is unlikely for the years since a scan. Give its units: years, "
+                f"it reaches {years.max():g}, which is unlikely for the years of follow-up. Give its units: years, "
                 "months, weeks or days. If it is an age, subtract the age at the scan. Write dates as YYYY-MM-DD."
             )
             yield Question(time.table, time.name, "units", text)

@@ -127,14 +127,14 @@ def times_from_labels(cohort: Cohort, text: str) -> list[EventTime]:
 
 def _from_history(label: str, history: History, events: Collection[str]) -> EventTime:
     if label in events:
-        return EventTime(None, f"has {label} at the scan", HAD_EVENT)
+        return EventTime(None, f"has {label} at the start of follow-up", HAD_EVENT)
     history = tuple(contact for contact in history if contact.label in events or not is_death(contact.label))
     if any(math.isnan(years) and other in events for years, _, other in history):
         return EventTime(None, "has the event at a visit whose time is unknown", NO_FOLLOW_UP)
     timed = sorted((years, other) for years, _, other in history if not math.isnan(years))
     first = next(((years, other) for years, other in timed if other in events), None)
     if first and first[0] <= 0:
-        return EventTime(None, f"had {first[1]} at or before the scan", HAD_EVENT)
+        return EventTime(None, f"had {first[1]} by the start of follow-up", HAD_EVENT)
     if first:
         years, other = first
         has_reverted = any(later > years and next_label not in events for later, next_label in timed)
@@ -142,7 +142,7 @@ def _from_history(label: str, history: History, events: Collection[str]) -> Even
         return EventTime(_outcome(EVENT, years), note, has_reverted=has_reverted)
     if not timed or timed[-1][0] <= 0:
         untimed = " whose time is known" if len(timed) < len(history) else ""
-        return EventTime(None, f"has no visit after the scan{untimed}", NO_FOLLOW_UP)
+        return EventTime(None, f"has no later visit{untimed}", NO_FOLLOW_UP)
     years, last = timed[-1]
     return EventTime(_outcome(CENSORED, years), f"last seen with {last} after {years:g} years")
 
@@ -162,7 +162,7 @@ def times_from_columns(cohort: Cohort, event_column: str, years_column: str) -> 
         if is_event is None or math.isnan(years):
             time = EventTime(None, f"has no {event_column if is_event is None else years_column}", NO_FOLLOW_UP)
         elif years <= 0 and is_event:
-            time = EventTime(None, f"had the event at or before the scan ({years_column} is {years:g})", HAD_EVENT)
+            time = EventTime(None, f"had the event by the start of follow-up ({years_column} is {years:g})", HAD_EVENT)
         elif years <= 0:
             time = EventTime(None, f"has no follow-up ({years_column} is {years:g})", NO_FOLLOW_UP)
         elif visit.row != first_row[visit.person] and n_different[visit.person] == 1:

@@ -296,7 +296,7 @@ class TimeToEvent(Target):
         time_of = dict(zip(cohort.visits, times, strict=True))
         if self.follow_up is None and all(time.outcome is None for time in times):
             raise InputError(
-                f"--time-to {self.event} needs each person's {cohort.label_column} at visits after the scan, with "
+                f"--time-to {self.event} needs each person's {cohort.label_column} at later visits, with "
                 "their dates, days or ages, or in sessions named by month, as in ses-M12. Nobody who is free of it at "
                 "the scan has those. If a column counts the time since the first visit, name it with --columns "
                 "years=NAME or months=NAME. If one gives the time to the event, use "
@@ -314,7 +314,7 @@ class TimeToEvent(Target):
         return cohort.noting(*notes)
 
     def _check_labels(self, cohort: Cohort) -> None:
-        by_columns = f"If {self.event} is a column of 1 and 0, name the column of the years with --follow-up."
+        by_columns = f"If {self.event} is a column of 1 and 0, name the column of the years (--follow-up)."
         if cohort.study.label_doubt:
             raise InputError(cohort.study.label_doubt)
         if cohort.label_column is None:
