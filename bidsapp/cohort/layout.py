@@ -1,6 +1,6 @@
 """Where each block and each covariate stands in the feature matrix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from bidsapp.clinical.dictionary import Column
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.connectomes import Lengths, series_regions
 from bidsapp.cohort.covariates import COVARIATES, covariate_spec
+from bidsapp.cohort.relevance import relevant_covariates
 from bidsapp.cohort.scans import shared_settings
 from bidsapp.cohort.table_blocks import spec_of_table, with_scores
 from bidsapp.sources.valid_values import measured
@@ -34,7 +35,7 @@ class Layout:
     lengths : Lengths
         To which runs are cut for connectomes.
     outside_baseline : tuple of str
-        The covariates that are there only to be removed from the features.
+        The covariates that the baseline model does not take, such as those that are only removed from the features.
     patterns : dict of str to str
         By the spec's name, the pattern of each block of which the features are only a part.
     parts : dict of str to tuple of Block
@@ -67,6 +68,12 @@ class Layout:
     def blocks(self) -> list[Block]:
         return [*self.features, *self.covariates.values()]
 
+    def nouns_of(self, names: Iterable[str]) -> dict[str, str]:
+        """Return what a sentence calls each of these blocks of features. A spec's name stands for all its maps."""
+        known = {block.spec.name: block.spec.noun for block in self.features}
+        known |= {block.name: block.noun for block in self.features}
+        return {name: known.get(name, name) for name in names}
+
     @property
     def n_columns(self) -> int:
         return self.blocks[-1].columns.stop
@@ -87,11 +94,12 @@ class _Stored:
 
 
 def plan_layout(
-    cohort: Cohort, covariates: pd.DataFrame, baseline: Sequence[str] = (), adjust: Sequence[str] = ()
+    cohort: Cohort, covariates: pd.DataFrame, baseline: Sequence[str] = (), further: Sequence[str] = ()
 ) -> Layout:
-    """Lay out a cohort's blocks, and those covariates that vary.
+    """Lay out a cohort's blocks, and those covariates that vary and bear on them.
 
-    `baseline` names further covariates for the baseline model, and `adjust` those that are removed from the features.
+    `baseline` names covariates for the baseline model, and `further` those that are read for another purpose. Both are
+    placed whatever the blocks are.
     """
     levels = cohort.levels
     stored = _Stored(levels)
@@ -113,14 +121,17 @@ def plan_layout(
             place(spec, whole)
         elif spec.in_tangent_space:
             # Each of its values depends on all regions, so the whole is stored and projected.
-            blocks[-1] = place(spec, whole).part(spec_of_part(spec, choice), whole.part(choice))
+            part = whole.part(choice)
+            blocks[-1] = place(spec, whole).part(spec.of_part(_names_in(part)), part)
         else:
-            place(spec_of_part(spec, choice), whole.part(choice))
+            part = whole.part(choice)
+            place(spec.of_part(_names_in(part)), part)
     features = tuple(blocks)
 
-    in_baseline = [*(name for name, spec in COVARIATES.items() if spec.in_baseline), *baseline]
+    relevant = relevant_covariates(cohort, baseline)
+    in_baseline = [*(name for name, spec in COVARIATES.items() if spec.in_baseline and name in relevant), *baseline]
     placed = {}
-    for name in dict.fromkeys([*in_baseline, *adjust]):
+    for name in dict.fromkeys([*in_baseline, *further]):
         if name in covariates and covariates[name].nunique() > 1:
             covariate = covariate_spec(name, covariates[name])
             categories = sorted(covariates[name].dropna().unique()) if covariate.is_category else [name]
@@ -160,22 +171,19 @@ def _part(choice: Choice, of_block: Choice, features: Sequence[Block], cohort: C
     geometry = block.geometry.part(choice)
     if geometry.n_columns == block.geometry.n_columns:
         return (block,)
-    values = None
+    spec = block.spec.of_part(_names_in(geometry))
     if choice.block in cohort.block_tables:
-        values = cohort.table_of(choice.block)[list(geometry.names)]
-    whole = replace(block.spec, title=block.spec.title.removesuffix(of_block.in_title))
-    return (block.part(spec_of_part(whole, choice, values, cohort.entries_of(choice.block)), geometry),)
+        spec = spec_of_columns(spec, cohort.table_of(choice.block)[list(geometry.names)], cohort.entries_of(spec.name))
+    return (block.part(spec, geometry),)
 
 
-def spec_of_part(
-    spec: BlockSpec, choice: Choice, values: pd.DataFrame | None = None, entries: Mapping[str, Column] | None = None
-) -> BlockSpec:
-    """Return a part's spec. A table's part may hold volumes or tests where the rest does not, so pass its `values`."""
-    part = replace(spec, title=spec.title + choice.in_title)
-    if values is None:
-        return part
+def _names_in(geometry: Geometry) -> tuple[str, ...]:
+    """Return the names of the features or, where they have none, of their regions."""
+    return geometry.names or geometry.by_region.names
+
+
+def spec_of_columns(spec: BlockSpec, values: pd.DataFrame, entries: Mapping[str, Column]) -> BlockSpec:
+    """Return the spec of some of a table's columns, which may hold volumes or tests where the rest do not."""
     if spec.name not in BLOCKS:
-        part = replace(
-            part, scales_with_head_size=spec_of_table(spec.name, values, entries or {}).scales_with_head_size
-        )
-    return with_scores(part, values, spec.score_columns)
+        spec = replace(spec, scales_with_head_size=spec_of_table(spec.name, values, entries).scales_with_head_size)
+    return with_scores(spec, values, spec.score_columns)

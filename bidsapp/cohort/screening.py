@@ -1,4 +1,4 @@
-"""Screen a cohort for impossible values, poor scans, gaps, duplicates, look-alikes and confounders.
+"""Screen a cohort for impossible values, poor scans, gaps, duplicates and look-alikes.
 
 The participant level excludes impossible scans too, but stored features and tables have not all been through it.
 """
@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from bidsapp.blocks import BlockSpec
 from bidsapp.clinical.freesurfer_names import HEAD_SIZE
 from bidsapp.cohort.cohort import Cohort
-from bidsapp.cohort.covariates import ACQUISITION_CHANGED, INTERVAL, MISSING_BLOCKS, CovariateSpec, covariate_spec
+from bidsapp.cohort.covariates import MISSING_BLOCKS
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.layout import Layout
 from bidsapp.cohort.scans import (
@@ -27,7 +27,6 @@ from bidsapp.cohort.scans import (
     NO_FEATURES,
     Exclusion,
     judged_scans,
-    source_kinds,
     would_give,
 )
 from bidsapp.cohort.visits import Visit
@@ -35,7 +34,6 @@ from bidsapp.errors import listing
 from bidsapp.findings.base import AnyFinding
 from bidsapp.findings.features import ImputedValues, PoorScans, RawSeries
 from bidsapp.findings.people import LookAlikes
-from bidsapp.sources import source_of
 from bidsapp.sources.denoised.imported import RAW_BAND, WAS_RAW
 from bidsapp.sources.denoised.xcpd import positions
 from bidsapp.sources.fmri import median_correlation, why_too_alike
@@ -50,13 +48,6 @@ _MOST_VALUES_COUNTED = 2000
 
 _MOST_COLUMNS = 500  # of a block, evenly spaced; more tell people apart no better
 _LARGEST_SHARE = 0.25  # of the cohort; a larger set of alike scans is a site or a diagnosis, and no person
-
-_CONFOUNDERS = (
-    *("age", "sex", "site", "scanner", "manufacturer", "field_strength", "protocol"),
-    *("freesurfer_version", "freesurfer_stream"),
-    *(INTERVAL, ACQUISITION_CHANGED, MISSING_BLOCKS),
-)
-_FMRI_CONFOUNDERS = ("mean_fd", "repetition_time", "source_voxel_size", "fmri_protocol")
 
 
 def without_impossible_values(cohort: Cohort) -> Cohort:
@@ -156,7 +147,7 @@ def _why_regions_are_too_alike(visit: Visit, run: Record) -> str | None:
 def _zero_notes(spec: BlockSpec, table: pd.DataFrame) -> list[str]:
     is_zero = is_unmeasured(spec, list(table.columns), table.to_numpy(dtype=float))
     absent = table.columns[is_zero.any(axis=0) & (is_zero | table.isna().to_numpy(dtype=bool)).all(axis=0)]
-    return [f"In {spec.name}, {listing(absent)} is 0 for everyone, so it was not measured."] if len(absent) else []
+    return [f"In {spec.noun}, {listing(absent)} is 0 for everyone, so it was not measured."] if len(absent) else []
 
 
 def _head_size_notes(cohort: Cohort) -> list[str]:
@@ -200,15 +191,20 @@ def with_imputation_finding(cohort: Cohort, matrix: FeatureMatrix, is_answered: 
     visits = cohort.visits if is_answered is None else list(compress(cohort.visits, is_answered))
     rows = matrix.rows_of(visits)
     lacking: dict[str, list[str]] = {}
+    has_structures = False
     for block in matrix.layout.features:
         if block.geometry.is_tabular:
             is_missing = matrix.is_missing(block)[rows]
             is_imputed = is_missing & ~is_missing.all(axis=0) & ~matrix.is_absent(block)[rows, None]
+            has_structures |= block.spec.is_imaging and bool(is_imputed.any())
             for row, column in np.argwhere(is_imputed):
                 lacking.setdefault(visits[row].participant_id, []).append(block.geometry.names[column])
     if not lacking:
         return cohort
-    finding = ImputedValues(features={person: list(dict.fromkeys(lacking[person])) for person in sorted(lacking)})
+    finding = ImputedValues(
+        features={person: list(dict.fromkeys(lacking[person])) for person in sorted(lacking)},
+        has_structures=has_structures,
+    )
     if len(lacking) > finding.most_named:
         cohort = cohort.noting(f"Missing values were imputed for {', '.join(finding.features)}.")
     return cohort.with_findings(finding)
@@ -247,6 +243,7 @@ def without_duplicates(cohort: Cohort, matrix: FeatureMatrix) -> Cohort:
         for block_and_digest in data_digests(matrix.values[row], matrix.layout).items():
             alike.setdefault(block_and_digest, []).append(visit)
 
+    nouns = {block.name: block.noun for block in matrix.layout.features}
     reasons: dict[Visit, str] = {}
     for (block, _), visits in alike.items():
         labels_differ = len({visit.label for visit in visits}) > 1
@@ -254,7 +251,7 @@ def without_duplicates(cohort: Cohort, matrix: FeatureMatrix) -> Cohort:
             twin = next((other for other in visits if other.person != visit.person), None)
             if twin and (labels_differ or visit.person != visits[0].person):
                 ending = ", but another label" if labels_differ else ""
-                reasons.setdefault(visit, f"has the same {block} data as {twin.participant_id}{ending}")
+                reasons.setdefault(visit, f"has the same values of {nouns[block]} as {twin.participant_id}{ending}")
     return cohort.without(DUPLICATE, reasons.get)
 
 
@@ -310,20 +307,3 @@ def _sets(pairs: np.ndarray, n_people: int) -> np.ndarray:
     """Return a code for each person, which is equal for those whom a chain of pairs connects."""
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(n_people, n_people))
     return connected_components(links, directed=False)[1]
-
-
-def confounders_of(cohort: Cohort, match_on: Sequence[str]) -> list[CovariateSpec]:
-    """Return the covariates that could pass for disease in the blocks in use, on which the groups are matched.
-
-    `match_on` names further columns, which `Cohort.using_columns` must have taken. The label is never among them.
-    """
-    kinds = source_kinds(cohort.visits)
-    from_scans = [kinds[name] for name in cohort.specs if name in kinds and name not in cohort.block_tables]
-    names = list(_CONFOUNDERS)
-    if any(source_of(kind).has_runs for kind in from_scans):
-        names += _FMRI_CONFOUNDERS
-    elif any(not cohort.specs[name].variables for name in cohort.specs.keys() & cohort.block_tables.keys()):
-        names.append("mean_fd")  # a user's table may hold measures of fMRI
-    names += map(cohort.covariate_name, match_on)
-    covariates = cohort.covariates
-    return [covariate_spec(name, covariates[name]) for name in dict.fromkeys(names) if name in covariates]
