@@ -17,9 +17,9 @@ from scipy import special, stats
 
 from bidsapp import wording
 
-# The training sets' luck, as a multiple of the tested people's variance. On noise the two are equal.
-UNKNOWN_LUCK = 1.0
-MOST_LUCK = 2.0
+# The training sets' luck is at most this multiple of the tested people's variance, as it is on noise. It is taken to be
+# that where it cannot be estimated. The estimate can be far higher, since a count of right calls moves in steps.
+MOST_LUCK = 1.0
 _LEAST_LEFT = 0.05
 Z_95 = float(stats.norm.ppf(0.975))
 # The values that a metric can take: 0 to 1, -1 to 1, 0 or more, 1 or less, and any.
@@ -165,20 +165,19 @@ class Estimate:
         """Tell whether the model was fixed beforehand, so that no training set's luck enters."""
         return self.luck is not None and not len(self.luck)
 
-    @property
-    def variance_factor(self) -> float:
+    def variance_factor(self, most_luck: float = MOST_LUCK) -> float:
         """Return the whole variance as a multiple of that which is owed to the tested people."""
         if self.is_of_saved_model:
             return 1.0
         of_tested = np.sum(self.influence**2)
         if self.luck is None or of_tested < 1e-12:
-            return 1 + UNKNOWN_LUCK
-        return 1 + min(float(np.sum(self.luck**2) / of_tested), MOST_LUCK)
+            return 1 + most_luck
+        return 1 + min(float(np.sum(self.luck**2) / of_tested), most_luck)
 
     @property
     def variance(self) -> float:
         """Return the variance that the tested people and the training sets give together."""
-        return self.variance_factor * float(np.sum(self.influence**2))
+        return self.variance_factor() * float(np.sum(self.influence**2))
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -219,7 +218,7 @@ class Estimate:
         if abs(self.value) >= 1 - 1e-12:
             return float(self.value), float(self.value)
         # Constant predictions have no influences to go by.
-        variance = self.variance or self.variance_factor / self.n_counted
+        variance = self.variance or self.variance_factor() / self.n_counted
         margin = self._standard_errors * np.sqrt(variance) / (1 - self.value**2)
         low, high = np.tanh(np.arctanh([self.value, self._upper_centre]) + np.array([-margin, margin]))
         return float(low), float(high)
@@ -231,7 +230,7 @@ class Estimate:
             margin = Z_95 * np.sqrt(variance) / (value * (1 - value))
             low, high = special.expit(special.logit([value, self._upper_centre]) + np.array([-margin, margin]))
         else:
-            n = self.n_counted / self.variance_factor
+            n = self.n_counted / self.variance_factor()
             margin = Z_95 * np.sqrt(max(value * (1 - value), 0) / n + Z_95**2 / (4 * n**2))
             low, high = (value + Z_95**2 / (2 * n) + np.array([-margin, margin])) / (1 + Z_95**2 / n)
         return max(float(low), 0), min(float(high), 1)
@@ -293,9 +292,9 @@ class Metric:
         """Format a value for people to read. An error is in its number's units, which can be of any size."""
         return wording.quantity(value) if self.scale == "error" else wording.estimate(value)
 
-    def matched(self, title: str, chance: float = -math.inf) -> "Metric":
+    def matched(self, title: str) -> "Metric":
         """Return the metric that has the same formula, among people who are alike."""
-        return replace(self, name=f"{self.name}_matched", title=title, is_matched=True, chance=chance)
+        return replace(self, name=f"{self.name}_matched", title=title, is_matched=True)
 
     def estimate(self, predictions: Predictions, n_units: int) -> Estimate | None:
         """Estimate the metric from some predictions, or return None where it is not defined."""

@@ -7,8 +7,9 @@ from scipy import stats
 
 from bidsapp.stats.confounding import Adjustment
 from bidsapp.targets.matching import Matching
-from bidsapp.targets.metrics import MOST_LUCK, Estimate, Predictions
+from bidsapp.targets.metrics import Estimate, Predictions
 
+_MOST_PAIRED_LUCK = 2.0  # pairing cancels much of the tested people's variance, but little of the luck
 _LEAST_VARIANCE = 1e-6  # someone whose outcome is certain still needs a weight
 
 
@@ -26,9 +27,7 @@ def difference(first: Estimate, second: Estimate) -> Difference:
     """Compare two estimates by DeLong's paired test, with the luck of the training sets added to its variance."""
     value = first.value - second.value
     paired = Estimate(value, first.influence - second.influence, first.n_counted, luck=_paired_luck(first, second))
-    # Pairing cancels much of the tested people's variance, but little of the luck.
-    factor = 1 + MOST_LUCK if paired.luck is None else paired.variance_factor
-    error = np.sqrt(factor * np.sum(paired.influence**2))
+    error = np.sqrt(paired.variance_factor(_MOST_PAIRED_LUCK) * np.sum(paired.influence**2))
     # A few large errors can carry a number's metric, as in `Estimate.interval`.
     distribution = stats.norm if first.scale == "share" else stats.t(paired.degrees_of_freedom)
     p = 2 * distribution.sf(abs(value) / error) if error > 1e-12 else float(abs(value) < 1e-12)

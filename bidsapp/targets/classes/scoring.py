@@ -82,7 +82,7 @@ def _of_calls(name: str, predictions: Predictions) -> list[Ratio]:
     return [call_ratio(name, predictions.outcomes == code, predicted == code) for code in codes]
 
 
-AUC = Metric("auc", "AUC", _auc)
+AUC = Metric("auc", "AUC", _auc, chance=0.5)
 BALANCED_ACCURACY = Metric("balanced_accuracy", "Balanced accuracy", _balanced_accuracy)
 SENSITIVITY, SPECIFICITY, PPV, NPV = (
     Metric(name, title, partial(_of_calls, name)) for name, title in CALL_METRICS.items()
@@ -96,7 +96,7 @@ CLASS_METRICS = (
     SPECIFICITY,
     PPV,
     NPV,
-    AUC.matched("Matched AUC", chance=0.5),
+    AUC.matched("Matched AUC"),
     BALANCED_ACCURACY.matched("Matched balanced accuracy"),
     SENSITIVITY.matched("Matched sensitivity"),
     SPECIFICITY.matched("Matched specificity"),
@@ -302,7 +302,7 @@ def _predictive_value(prior: float, recall: Estimate, other_recall: Estimate) ->
     # Half a person keeps the ratio finite where nobody was misclassified.
     true_rate = max(recall.value, 0.5 / recall.n_counted)
     false_rate = max(1 - other_recall.value, 0.5 / other_recall.n_counted)
-    variance = recall.variance_factor * (1 - true_rate) / (true_rate * recall.n_counted)
-    variance += other_recall.variance_factor * (1 - false_rate) / (false_rate * other_recall.n_counted)
+    variance = recall.variance_factor() * (1 - true_rate) / (true_rate * recall.n_counted)
+    variance += other_recall.variance_factor() * (1 - false_rate) / (false_rate * other_recall.n_counted)
     margin = Z_95 * np.sqrt(variance)
     return special.expit(special.logit(prior) + np.log(true_rate / false_rate) + np.array([0, -margin, margin]))

@@ -64,7 +64,7 @@ NUMBER_METRICS = (
     Metric("mae", "Mean absolute error", _mae, scale="error"),
     Metric("rmse", "Root mean square error", _rmse, scale="error"),
     CORRELATION,
-    CORRELATION.matched("Matched correlation", chance=0),
+    CORRELATION.matched("Matched correlation"),
 )
 
 

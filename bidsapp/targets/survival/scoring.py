@@ -183,7 +183,7 @@ class SurvivalScorer(Scorer):
     horizon: float
     sides: tuple[str, str]
 
-    main = Metric("c_index", "C-index", _c_index)
+    main = Metric("c_index", "C-index", _c_index, chance=0.5)
     chance = 0.5
     subgroup_metrics = ("c_index", "auc_at_horizon", "brier_at_horizon")
 
@@ -192,7 +192,7 @@ class SurvivalScorer(Scorer):
         years = years_in_words(self.horizon)
         auc = Metric("auc_at_horizon", f"AUC at {years}", partial(_auc, self.horizon))
         brier = Metric("brier_at_horizon", f"Brier score at {years}", partial(_brier, self.horizon))
-        return self.main, auc, brier, self.main.matched("Matched C-index", self.chance)
+        return self.main, auc, brier, self.main.matched("Matched C-index")
 
     def statistic(self, scores: np.ndarray, labelings: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return concordance(scores[..., 0], labelings, weights)
