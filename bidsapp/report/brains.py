@@ -42,6 +42,8 @@ _HEAD = 6
 _FOOT = 15
 _BAR_WIDTH = 50
 
+REGIONS_NOTE = "AAL's regions. The TSV beside a figure of the maps has all of them."
+
 _MOST_ROWS = 8  # on a journal's page
 _QUANTILE = 0.998  # of the colours' limit, so that a few extreme voxels do not wash out the rest
 _NOT_ZERO = 1e-30  # nilearn's own threshold would hide the small weights of a large map

@@ -13,13 +13,13 @@ from bidsapp.blocks.registry import BLOCKS
 from bidsapp.blocks.template import HEMISPHERES
 from bidsapp.errors import listing
 from bidsapp.findings.base import SIGNIFICANCE
-from bidsapp.report.brains import CortexMaps, GlassEdges, Maps, network_figure, placed_edges
-from bidsapp.report.pages import TOP, Columns, Item, ReportFigure, Section, Table, folded, largest, ranking
+from bidsapp.report.brains import REGIONS_NOTE, CortexMaps, GlassEdges, Maps, network_figure, placed_edges
+from bidsapp.report.pages import Columns, Item, ReportFigure, Section, Table, folded, largest, largest_of_each, ranking
 from bidsapp.report.view import ContrastView
 from bidsapp.sources.freesurfer.vertex_maps import SURFACE_MEASURES
 from bidsapp.stats.clusters import CLUSTER_FORMING_P
 from bidsapp.store.names import as_label
-from bidsapp.wording import estimate, in_words, number, p_text, percent, quantity, statistic
+from bidsapp.wording import counted, estimate, in_words, number, p_text, percent, quantity, statistic
 
 
 def differences_section(view: ContrastView) -> Section:
@@ -50,16 +50,16 @@ def _t_maps(view: ContrastView) -> Iterator[Item]:
     yield from maps.figures(caption, "t")
     yield from maps.viewers(caption)
     columns: Columns = {
+        "map": ("Map", str),
         "region": ("Region", str),
         "network": ("Network", str),
-        "map": ("Map", str),
         "share_marked": ("Voxels that differ", percent),
         "mean": ("Mean t", statistic),
     }
-    note = "AAL's regions. The mean is over all of a region's voxels."
-    yield from ranking(
-        "The regions with the most voxels that differ", largest(maps.regions, "share_marked"), columns, note
-    )
+    # Several regions can differ in all their voxels, and then the mean decides.
+    top = largest_of_each(largest(maps.regions, "mean", len(maps.regions)), "share_marked", "map")
+    note = f"{REGIONS_NOTE} The mean is over all of a region's voxels."
+    yield from ranking("Each map's regions with the most voxels that differ", top, columns, note)
 
 
 def _model_text(view: ContrastView, sidecar: dict[str, Any]) -> str:
@@ -113,19 +113,21 @@ def _clusters(view: ContrastView) -> Iterator[Table | str]:
     if has_size_test:
         columns.append("Corrected p for the size")
     rows = []
-    for cluster in table.head(TOP).itertuples():
+    for cluster in largest_of_each(table, "size", "block").itertuples():
         row = [
             BLOCKS[cluster.block].title if cluster.hemisphere else view.analysis.summary.title_of(cluster.block),
             _peak_cell(cluster.hemisphere, cluster.region),
             listing(cluster.covers.split("; "), most=4),
-            f"{quantity(cluster.size)} {cluster.size_unit.replace('^2', '²')}",
+            f"{quantity(cluster.size)} mm²" if cluster.hemisphere else counted(int(cluster.size), "voxel", "voxels"),
             statistic(cluster.peak_t),
             f"{cluster.x:z.0f}, {cluster.y:z.0f}, {cluster.z:z.0f}",
             p_text(cluster.p_corrected),
         ]
         rows.append([*row, p_text(cluster.p_cluster)] if has_size_test else row)
-    caption = f"The largest of {len(table)} clusters" if len(table) > TOP else "The clusters"
-    yield Table(caption, columns, rows, is_folded=len(rows) > 8, is_sortable=True)
+    is_cut = len(rows) < len(table)
+    caption = "The largest clusters of each measure" if is_cut else "The clusters"
+    note = f"{view.prefix}clusters.tsv has all {len(table)}." if is_cut else ""
+    yield Table(caption, columns, rows, note, is_folded=len(rows) > 8, is_sortable=True)
 
 
 def _peak_cell(hemisphere: str, region: str) -> tuple[str, str] | str:
@@ -140,16 +142,16 @@ def _regions(view: ContrastView) -> Iterator[Table]:
         return
     title_of = view.analysis.summary.title_of
     rows = [
-        [row.feature, title_of(row.block), quantity(row.effect, "+"), statistic(row.t), p_text(row.p), p_text(row.q)]
-        for row in largest(table, "t").itertuples()
+        [title_of(row.block), row.feature, quantity(row.effect, "+"), statistic(row.t), p_text(row.p), p_text(row.q)]
+        for row in largest_of_each(table, "t", "block").itertuples()
     ]
     note = (
         f"{_model_text(view, view.analysis.products.sidecars[view.prefix + 'regions'])}. "
         f"{(table['q'] < SIGNIFICANCE).sum()} of {table['q'].notna().sum()} "
-        f"regional measures pass an FDR of {SIGNIFICANCE}."
+        f"regional measures pass an FDR of {SIGNIFICANCE}. {view.prefix}regions.tsv has them all."
     )
-    columns = ["Region", "Measure", "Difference", "t", "p", "FDR q"]
-    yield Table("The regions that differ most", columns, rows, note, is_sortable=True)
+    columns = ["Measure", "Region", "Difference", "t", "p", "FDR q"]
+    yield Table("The regions that differ most in each measure", columns, rows, note, is_sortable=True)
 
 
 def _edges(view: ContrastView, block: str) -> Iterator[Item]:

@@ -6,9 +6,9 @@ import pandas as pd
 
 from bidsapp.analysis.networks import edges_by_region
 from bidsapp.blocks.template import region_centres
-from bidsapp.report.brains import GlassEdges, GlassRegions, Maps, network_figure, placed_edges
+from bidsapp.report.brains import REGIONS_NOTE, GlassEdges, GlassRegions, Maps, network_figure, placed_edges
 from bidsapp.report.charts import Axis, Bars, Lines, Spreads
-from bidsapp.report.pages import TOP, Columns, Item, ReportFigure, Section, Table, folded, largest, ranking
+from bidsapp.report.pages import Columns, Item, ReportFigure, Section, Table, folded, largest, largest_of_each, ranking
 from bidsapp.report.view import ContrastView
 from bidsapp.store.names import as_label
 from bidsapp.wording import estimate, percent, quantity, signed
@@ -19,7 +19,7 @@ _STABLE = f"the same sign in {percent(_LEAST_STABILITY)} of the folds or more"
 _PATTERN = "Activation pattern (r)"
 _WEIGHT = "Weight per standard deviation"
 _FREQUENCY = "Share of folds"
-_PLACE: Columns = {"region": ("Region", str), "network": ("Network", str), "map": ("Map", str)}
+_PLACE: Columns = {"map": ("Map", str), "region": ("Region", str), "network": ("Network", str)}
 
 
 def features_section(view: ContrastView) -> Section:
@@ -43,10 +43,9 @@ def _voxel_weights(view: ContrastView) -> Iterator[Item]:
         return
     patterns = _stable_maps(view, "pattern")
     columns: Columns = {**_PLACE, "mean": ("Mean pattern", signed), "share_marked": ("Stable voxels", percent)}
-    note = f"AAL's regions. A stable voxel has {_STABLE}."
-    yield from ranking(
-        "Maps: the regions with the strongest patterns", largest(patterns.regions, "mean"), columns, note
-    )
+    top = largest_of_each(patterns.regions, "mean", "map")
+    note = f"{REGIONS_NOTE} A stable voxel has {_STABLE}."
+    yield from ranking("Each map's regions with the strongest patterns", top, columns, note)
     yield _map_networks(patterns.regions)
     caption = f"Activation patterns of the voxels that have {_STABLE}."
     figures = list(patterns.figures(caption, _PATTERN))
@@ -81,12 +80,12 @@ def _named_weights(view: ContrastView) -> Iterator[Item]:
     table = _with_names(view, table[table["class"] == view.target.answers.score_names[0]])
     is_edge = table["block"].isin([name for name, block in blocks.items() if block.geometry.is_connectome])
     named = table[~is_edge]
-    top = largest(named, "pattern")
+    top = largest_of_each(named, "pattern", "block")
     if len(top):
         chart = Bars("name", (Axis("pattern", _PATTERN), Axis("weight", _WEIGHT)))
-        caption = "The regions and variables with the strongest activation patterns, and their weights."
+        caption = f"The features with the strongest activation patterns{_in_each_block(top)}, and their weights."
         yield view.figure("weights", caption, top[["name", "pattern", "weight"]], chart)
-        yield from _top_weights(top, "Regions and variables")
+        yield from _top_weights(view, top, "Regions and variables")
         yield from _on_glass(
             view, named, GlassRegions("pattern", _PATTERN), "Each region's strongest activation pattern."
         )
@@ -120,10 +119,10 @@ def _edge_weights(view: ContrastView, block: str, edges: pd.DataFrame) -> Iterat
     caption = f"{title}: the regions whose connections have the strongest patterns"
     note = f"A stable connection has {_STABLE}."
     yield from ranking(caption, largest(regions, "magnitude"), columns, note, is_folded=True)
-    yield from _top_weights(largest(edges, "pattern"), title)
+    yield from _top_weights(view, largest(edges, "pattern"), title)
 
 
-def _top_weights(top: pd.DataFrame, subject: str) -> Iterator[Table]:
+def _top_weights(view: ContrastView, top: pd.DataFrame, subject: str) -> Iterator[Table]:
     columns: Columns = {
         "name": ("Feature", str),
         "pattern": ("Pattern", signed),
@@ -131,14 +130,20 @@ def _top_weights(top: pd.DataFrame, subject: str) -> Iterator[Table]:
         "weight": ("Weight", lambda weight: quantity(weight, "+")),
         "weight_stability": ("Folds with this sign", percent),
     }
-    return ranking(f"{subject}: the strongest patterns and their stability", top, columns, is_folded=True)
+    caption = f"{subject}: the strongest patterns{_in_each_block(top)}, and their stability"
+    return ranking(caption, top, columns, f"{view.prefix}weights.tsv has every feature.", is_folded=True)
+
+
+def _in_each_block(rows: pd.DataFrame) -> str:
+    return " in each block" if rows["block"].nunique() > 1 else ""
 
 
 def _with_names(view: ContrastView, rows: pd.DataFrame) -> pd.DataFrame:
     """Add each feature's `name`, which includes its block's title where there are several."""
     titles = rows["block"].map(view.analysis.summary.title_of)
-    is_plain = (rows["feature"] == rows["block"]) | (rows["feature"] == titles) | (titles.nunique() == 1)
-    return rows.assign(name=rows["feature"].where(is_plain, rows["feature"] + " (" + titles + ")"))
+    features = rows["feature"].where(rows["feature"] != rows["block"], titles)
+    is_plain = (features == titles) | (titles.nunique() == 1)
+    return rows.assign(name=features.where(is_plain, features + " (" + titles + ")"))
 
 
 def _on_glass(view: ContrastView, rows: pd.DataFrame, chart: GlassRegions, caption: str) -> Iterator[ReportFigure]:
@@ -160,8 +165,8 @@ def _voxel_selection(view: ContrastView) -> Iterator[Item]:
             "mean": ("Voxels selected in a fold", percent),
             "share_marked": ("Voxels ever selected", percent),
         }
-        caption = "Maps: the regions whose voxels were selected most often"
-        yield from ranking(caption, largest(maps.regions, "mean"), columns, "AAL's regions.")
+        caption = "Each map's regions whose voxels were selected most often"
+        yield from ranking(caption, largest_of_each(maps.regions, "mean", "map"), columns, REGIONS_NOTE)
 
 
 def _named_selection(view: ContrastView) -> Iterator[Item]:
@@ -169,13 +174,16 @@ def _named_selection(view: ContrastView) -> Iterator[Item]:
     selected = table[table["model"] == view.primary.name] if len(table) else table
     if selected.empty:
         return
+    top = _with_names(view, largest_of_each(selected, "frequency", "block"))
     n_always = (selected["frequency"] == 1).sum()
-    if n_always > TOP:
+    has_hidden_ties = n_always > (top["frequency"] == 1).sum()
+    if has_hidden_ties:
         yield f"{n_always:,} features were selected in every fold, and {len(selected):,} in at least one."
-    else:
-        numbers = _with_names(view, largest(selected, "frequency"))[["name", "frequency"]]
+    # A chart of full bars, chosen among equals, would say nothing.
+    if not has_hidden_ties or (top["frequency"] < 1).any():
         chart = Bars("name", (Axis("frequency", _FREQUENCY, (0, 1)),))
-        yield view.figure("selection", "The features that were selected most often.", numbers, chart)
+        caption = f"The features that were selected most often{_in_each_block(top)}."
+        yield view.figure("selection", caption, top[["name", "frequency"]], chart)
     glass = GlassRegions("frequency", _FREQUENCY, is_share=True)
     yield from _on_glass(view, selected, glass, "How often each region was selected.")
     if "region_1" in selected:

@@ -21,6 +21,7 @@ from bidsapp.wording import estimate, in_words, interval, quantity, signed, sign
 _PARTICIPANT_ID = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9+]++(?![^\W_])")  # an underscore may follow
 _LONGEST_UNBROKEN = 12  # characters
 TOP = 20
+_LEAST_OF_EACH = 3
 # By a data frame's column: its heading, and the function that writes a value.
 Columns = Mapping[str, tuple[str, Callable[[Any], str]]]
 
@@ -183,6 +184,18 @@ def _environment() -> Environment:
 def largest(rows: pd.DataFrame, column: str, count: int = TOP) -> pd.DataFrame:
     """Return the rows whose values are furthest from zero. Those with zero or no value are never among them."""
     return rows[rows[column].abs() > 0].sort_values(column, key=abs, ascending=False, kind="stable").head(count)
+
+
+def largest_of_each(rows: pd.DataFrame, column: str, by: str) -> pd.DataFrame:
+    """Return the `largest` rows for each value of `by`, so that no block or map crowds out the others.
+
+    Each gets equally many: as many as fit in `TOP` rows, but three at least. The one with the largest comes first.
+    """
+    ranked = largest(rows, column, len(rows))
+    groups = ranked.groupby(by, sort=False)
+    ranks = groups.cumcount().to_numpy()
+    count = max(_LEAST_OF_EACH, sorted(ranks)[TOP]) if len(ranks) > TOP else TOP
+    return ranked[ranks < count].iloc[groups.ngroup().to_numpy()[ranks < count].argsort(kind="stable")]
 
 
 def ranking(

@@ -11,7 +11,7 @@ import bidsapp
 from bidsapp import wording
 from bidsapp.analysis.networks import edges_by_network, edges_by_region, map_by_region
 from bidsapp.blocks.voxels import aal_file, grey_matter
-from bidsapp.report.pages import largest
+from bidsapp.report.pages import largest, largest_of_each
 from bidsapp.report.targets.classes import confusion_counts
 from bidsapp.store.mentions import Mentions
 from tests.studies import people_frame, read_tsv
@@ -63,6 +63,17 @@ def test_connections_by_region_and_network():
 
 def test_a_ranking_has_no_blank_rows():
     assert largest(pd.DataFrame({"t": [0, 1, np.nan, -2]}), "t").t.tolist() == [-2, 1]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "shown"), [([50], [20]), ([50, 50], [10, 10]), ([1, 50, 50], [1, 9, 9]), ([50] * 12, [3] * 12), ([], [])]
+)
+def test_no_block_crowds_the_others_out_of_a_ranking(sizes, shown):
+    # Each block's weakest value is stronger than the next block's strongest.
+    rows = [(f"b{block}", rank, rank - 100 * (20 - block)) for block, size in enumerate(sizes) for rank in range(size)]
+    top = largest_of_each(pd.DataFrame(rows[::-1], columns=["block", "rank", "t"]).astype({"t": float}), "t", "block")
+    expected = [[f"b{block}", rank] for block, count in enumerate(shown) for rank in range(count)]
+    assert top[["block", "rank"]].to_numpy().tolist() == expected
 
 
 def test_formats():
