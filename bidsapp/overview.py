@@ -45,7 +45,7 @@ def refresh_overview(bids_dir: Path, root: Path, *, with_pages: bool = True) -> 
 
         records = [record for person in people for record in _scans_of(person, motion.get(person.label))]
         standings = compare_scans(root, records)
-        texts = {OVERVIEW_PAGE: overview_page(standings)}
+        texts = {OVERVIEW_PAGE: overview_page(root, standings)}
         if has_decisions:
             log.warning(
                 "%s holds your decisions, so it is not brought up to date. Rename it to get a new one.",

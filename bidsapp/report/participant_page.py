@@ -3,7 +3,7 @@
 A study has thousands of these pictures, so they are plain mosaics of pixels that need no nilearn.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from bidsapp.measures.placement import overview_slices
 from bidsapp.measures.spatial import zscore
 from bidsapp.report.figure_files import BLUE, RED, SLICE_HEIGHTS_MM, figure_file
 from bidsapp.report.pages import Picture, Section, Table, render
-from bidsapp.report.quality_pages import opening
+from bidsapp.report.quality_pages import opening, picture_path, quality_pictures
 from bidsapp.sources import source_of
 from bidsapp.sources.output import SLICES
 from bidsapp.sources.peers import EVIDENCE, MEASURES, Measure, Standing
@@ -63,12 +63,13 @@ def write_participant_page(root: Path, label: str) -> None:
 def _section(root: Path, record: Record) -> Section:
     """Return the section on whatever the record holds, whichever source wrote it."""
     files = {key: root / file for key, file in record.files.items()}
-    figures = root / record.participant_id / "figures"
+    _draw_placement(root, record, files)
+    if "motion" in files:
+        _draw_run(picture_path(root, record, "run"), files, record.settings.get("denoising", {}).get("fd_threshold"))
     items = [
         _quality_table(record),
-        *_placement_pictures(record, files, figures),
-        _run_picture(record, files, figures / f"{record.name}_run.png"),
-        _maps_picture(record, files, figures / f"{record.name}_maps.png"),
+        *quality_pictures(root, record),
+        _maps_picture(record, files, picture_path(root, record, "maps")),
         *_regional_items(record, files),
     ]
     return Section(f"{record.name}: {source_of(record.kind).scan_title(record)}", [item for item in items if item])
@@ -86,30 +87,16 @@ def _quality_table(record: Record) -> Table | None:
     return Table("Quality", headings, [cells]) if cells else None
 
 
-def _placement_pictures(record: Record, files: dict[str, Path], figures: Path) -> Iterator[Picture]:
+def _draw_placement(root: Path, record: Record, files: dict[str, Path]) -> None:
     """Draw an image under the template's outline, and where a run has signal. matplotlib would be ten times slower."""
     if SLICES in files:
-        path, voxel_size = figures / f"{record.name}_volume.png", record.settings["voxel_size"]
+        voxel_size = record.settings["voxel_size"]
         pixels = _enlarged(np.minimum(np.load(files[SLICES]), _OUTLINE - 1), voxel_size)
         pixels[_outline(voxel_size)] = _OUTLINE
-        _save(path, pixels, _PALETTE)
-        yield Picture(path, "The image before smoothing. Its brain should fill the template's outline. Left is left.")
+        _save(picture_path(root, record, "volume"), pixels, _PALETTE)
     if "coverage" in files:
-        path, voxel_size = figures / f"{record.name}_coverage.png", record.settings["voxel_size"]
-        _save(path, _enlarged(overview_slices(read_volume(files["coverage"])), voxel_size), _COVERAGE_PALETTE)
-        yield Picture(path, "The template's grey matter: blue where the run has signal, and orange where it has none.")
-
-
-def _run_picture(record: Record, files: dict[str, Path], path: Path) -> Picture | None:
-    if "motion" not in files:
-        return None
-    _draw_run(path, files, record.settings.get("denoising", {}).get("fd_threshold"))
-    parts = ["Framewise displacement, with censored volumes marked"]
-    if "carpet" in files:
-        parts.append("grey-matter voxels before and after denoising")
-    if "relmat" in files:
-        parts.append("correlations between regions")
-    return Picture(path, "; ".join(parts) + ".")
+        pixels = _enlarged(overview_slices(read_volume(files["coverage"])), record.settings["voxel_size"])
+        _save(picture_path(root, record, "coverage"), pixels, _COVERAGE_PALETTE)
 
 
 def _maps_picture(record: Record, files: dict[str, Path], path: Path) -> Picture | None:
@@ -155,8 +142,9 @@ def _draw_run(path: Path, files: dict[str, Path], threshold: float | None) -> No
     displacement = motion["framewise_displacement"].to_numpy()
     censored = np.flatnonzero(motion["retained"] == 0)
     height = 4.2 if "carpet" in files else 1.6
+    width = 0.55 if "relmat" in files else 0.9
     with figure_file(path, 11, height) as figure:
-        trace = figure.add_axes((0.06, 0.76, 0.55, 0.21) if "carpet" in files else (0.06, 0.3, 0.9, 0.65))
+        trace = figure.add_axes((0.06, 0.76, width, 0.21) if "carpet" in files else (0.06, 0.3, width, 0.65))
         trace.plot(displacement, color=BLUE, linewidth=1)
         trace.plot(censored, displacement[censored], ".", color=RED)
         if threshold is not None:
@@ -166,12 +154,15 @@ def _draw_run(path: Path, files: dict[str, Path], threshold: float | None) -> No
         lowest: Axes = trace
         if "carpet" in files:
             trace.set_xticks([])
-            for carpet, bottom, name in zip(np.load(files["carpet"]), (0.44, 0.12), ("Before", "After"), strict=True):
-                lowest = figure.add_axes((0.06, bottom, 0.55, 0.3), ylabel=name, yticks=[])
+            # A run that was excluded before it was denoised has only the first carpet.
+            carpets = np.load(files["carpet"])
+            step = 0.64 / len(carpets)
+            for row, (carpet, name) in enumerate(zip(carpets, ("Before denoising", "After"), strict=False), start=1):
+                lowest = figure.add_axes((0.06, 0.76 - row * step, width, step - 0.02), ylabel=name, yticks=[])
                 lowest.imshow(
                     carpet.astype(float), cmap="gray", clim=(-2.5, 2.5), aspect="auto", interpolation="nearest"
                 )
-                lowest.tick_params(bottom=name == "After", labelbottom=name == "After")
+                lowest.tick_params(bottom=row == len(carpets), labelbottom=row == len(carpets))
         lowest.set_xlabel("Volume")
         if "relmat" in files:
             axes = figure.add_axes((0.63, 0.12, 0.31, 0.85), xlabel="Region", yticks=[])

@@ -7,19 +7,23 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bidsapp.report.pages import Link, Section, Table, render
+from bidsapp.report.pages import Link, Picture, Section, Table, render
+from bidsapp.sources.output import SLICES
 from bidsapp.sources.peers import IN_OVERVIEW, LEAST_SCANS, Distribution, Peers, Standing
 from bidsapp.sources.quality import JUDGEMENT, MARK, REASON, SCAN, Verdict
 from bidsapp.store.names import OVERVIEW_PAGE, OVERVIEW_TABLE
+from bidsapp.store.records import Record
 
 # The opening lies between these. No text of the user's can hold them, as that is escaped.
 _START = "<!-- judgement -->"
 _END = "<!-- /judgement -->"
 _MOST_MARKS = 40  # in one plot
+_MOST_PICTURED = 12  # scans in the overview
 _HEADLINES = {
     Verdict.FAIL: "Fails a quality check",
     Verdict.LEFT_OUT: "A scan was left out",
@@ -73,13 +77,15 @@ def overview_table(standings: Sequence[Standing]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def overview_page(standings: Sequence[Standing]) -> str:
-    """Return the page on the whole cohort, whose scans come in the order given."""
+def overview_page(root: Path, standings: Sequence[Standing]) -> str:
+    """Return the page on the whole cohort in the output folder `root`, whose scans come in the order given."""
     by_peers: dict[Peers, list[Standing]] = {}
     for standing in standings:
         by_peers.setdefault(standing.peers, []).append(standing)
     kinds = sorted(by_peers, key=lambda peers: peers.title)
     counts = Counter(standing.judgement.verdict for standing in standings)
+    unused = [standing for standing in standings if standing.judgement.verdict >= Verdict.LEFT_OUT]
+    pictured = [standing for standing in unused if quality_pictures(root, standing.record)]
     return render(
         "quality.html",
         title="Quality of the scans",
@@ -87,10 +93,32 @@ def overview_page(standings: Sequence[Standing]) -> str:
         counts={verdict.word: counts[verdict] for verdict in reversed(Verdict)},
         kinds=[(peers, _cohort_plots(peers, by_peers[peers])) for peers in kinds],
         table=Section("", [_scan_table(standings)]),
+        pictures=Section("", [_pictures_section(root, standing) for standing in pictured[:_MOST_PICTURED]]),
+        n_pictured=len(pictured),
         measures=[IN_OVERVIEW[name] for name in _known_measures(standings)],
         table_file=OVERVIEW_TABLE,
         least_scans=LEAST_SCANS,
     )
+
+
+def picture_path(root: Path, record: Record, kind: str) -> Path:
+    """Return the file of a scan's picture of the kind "volume", "coverage", "run" or "maps"."""
+    return root / record.participant_id / "figures" / f"{record.name}_{kind}.png"
+
+
+def quality_pictures(root: Path, record: Record) -> list[Picture]:
+    """Return those of the pictures by which a scan is judged that have been drawn for its person's page."""
+    run = ["Framewise displacement, with censored volumes marked"]
+    if "carpet" in record.files:
+        run.append("grey-matter voxels over time")
+    if "relmat" in record.files:
+        run.append("correlations between regions")
+    image = "The image before smoothing. Its brain should fill the template's outline. Left is left."
+    coverage = "The template's grey matter: blue where the run has signal, and orange where it has none."
+    by_file = {SLICES: ("volume", image), "coverage": ("coverage", coverage), "motion": ("run", "; ".join(run) + ".")}
+    drawn = (by_file[key] for key in by_file if key in record.files)
+    pictures = (Picture(picture_path(root, record, kind), caption) for kind, caption in drawn)
+    return [picture for picture in pictures if picture.path.is_file()]
 
 
 def opening(standings: Sequence[Standing], *, is_compared: bool) -> str:
@@ -126,16 +154,26 @@ def _link(standing: Standing) -> Link:
     return Link(standing.record.participant_id, f"{standing.record.participant_id}.html")
 
 
+def _scan_title(standing: Standing) -> str:
+    entities = standing.record.entities
+    which = [f"{key}-{entities[key]}" for key in ("ses", "acq", "dir", "run") if key in entities]
+    return " ".join([standing.peers.title, *which])
+
+
+def _pictures_section(root: Path, standing: Standing) -> Section:
+    record, judgement = standing.record, standing.judgement
+    title = f"{record.participant_id}, {_scan_title(standing)} ({judgement.verdict.word})"
+    return Section(title, [f"Why: {judgement.reasons}.", *quality_pictures(root, record)], is_folded=True)
+
+
 def _scan_table(standings: Sequence[Standing]) -> Table:
     shown = _known_measures(standings)
     rows = []
     for standing in standings:
-        entities = standing.record.entities
-        which = [f"{key}-{entities[key]}" for key in ("ses", "acq", "dir", "run") if key in entities]
         rows.append(
             [
                 _link(standing),
-                " ".join([standing.peers.title, *which]),
+                _scan_title(standing),
                 standing.judgement.verdict.word,
                 standing.judgement.reasons,
                 *(IN_OVERVIEW[name].text(standing.values.get(name)) for name in shown),

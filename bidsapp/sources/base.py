@@ -179,7 +179,8 @@ class Source(ABC):
         """Write the blocks in `output.record.measures`, and enter quality measures in `output.record.quality`.
 
         Sentences in `output.record.warnings` reach the log and the person's page. Raise `InputError` for a fault in
-        the files, which fails only this scan, and `Excluded` for a scan of too poor a quality.
+        the files, which fails only this scan, and `Excluded` for a scan of too poor a quality. Before that, write the
+        pictures by which a reader can judge the exclusion, and no block.
         """
 
     def was_removed(self, record: Record, current: list[Scan], settings: ParticipantSettings) -> bool:
@@ -192,6 +193,10 @@ class Source(ABC):
     def completed(self, record: Record, scan: Scan) -> Record:
         """Return a finished scan's record, with any facts that it lacks and that its unchanged inputs tell."""
         return record
+
+    def lacks_pictures(self, record: Record) -> bool:
+        """Return whether a scan that gave no features is worth reading again, for pictures that its record lacks."""
+        return False
 
     # Saying what a written record means
 

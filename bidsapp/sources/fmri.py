@@ -192,6 +192,18 @@ def wants_connectomes(measures: list[str]) -> bool:
     return any(spec.name in measures for spec in connectome_specs())
 
 
+def write_motion(output: ScanOutput, displacement: np.ndarray, retained: np.ndarray) -> None:
+    """Write each volume's framewise displacement, in mm, and whether it is retained."""
+    output.table(
+        "motion",
+        "",
+        "motion",
+        pd.DataFrame({"framewise_displacement": displacement, "retained": retained.astype(int)}),
+        Description="One row per volume, after those dropped at the start.",
+        Units={"framewise_displacement": "mm"},
+    )
+
+
 def write_map(output: ScanOutput, spec: BlockSpec, values: np.ndarray, voxels: Voxels, seed: str = "") -> None:
     """Z-score `values` (n_voxels,) unless they are a seed's, smooth them by `voxels.fwhm`, and write the image."""
     volume = voxels.volume(values if spec.per_seed else zscore(values))

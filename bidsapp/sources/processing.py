@@ -50,12 +50,14 @@ def plan_scans(
     person's processed scans were all deleted: what is left of them there need not make sense.
     """
     planned: list[PlannedScan] = []
+    outcome = participant_record(participant.label)
 
     def search() -> None:
         # Runs come last, so that an ambiguous task or space leaves the other scans to be processed.
         for source, folder in sorted(study.sources, key=lambda pair: pair[0].has_runs):
             measures = source.chosen_measures(settings)
             if measures and source.kind in participant.found:
+                outcome.measures = measures if source.has_runs else []  # all that a failure from here on costs
                 try:
                     scans = source.find_scans(folder, participant.label, participant.found[source.kind], settings)
                 except InputError:
@@ -66,7 +68,7 @@ def plan_scans(
                     record = _new_record(source, folder, scan, measures, settings)
                     planned.append(PlannedScan(source, folder, scan, record))
 
-    outcome = attempt(participant_record(participant.label), search)
+    attempt(outcome, search)
     return planned, [outcome] if outcome.status == "failed" else []
 
 
@@ -211,6 +213,7 @@ def _is_finished(plan: PlannedScan, earlier: Record | None, root: Path) -> bool:
         and _has_same_inputs(plan, earlier)
         and set(plan.record.measures) <= set(earlier.measures)
         and earlier.is_intact(root)
+        and not (plan.source.lacks_pictures(earlier) and not _lost_inputs(plan, earlier))
     )
 
 

@@ -146,7 +146,34 @@ def test_a_poor_run_is_excluded_with_its_numbers(image, options, reason):
     record, files = process(image, "out", *options, status=1)  # nothing else gave features
     assert record.status == "excluded"
     assert re.match(reason, record.reason)
-    assert list(files) == ["motion"]
+    assert (record.blocks, set(files)) == ([], {"motion", "coverage", "slices", "thumbnail", "carpet"})
+
+
+def test_a_run_that_moved_is_pictured_as_if_it_were_used_and_an_older_record_is_completed_once(image):
+    used, used_files = process(image, "used", "--measures", "alff")
+    options = ("--measures", "alff", "--fd-threshold", 0.1)
+    record, files = process(image, "out", *options, status=1)
+    output = image.parents[4] / "out"
+    older = record.model_copy(update={"files": {"motion": record.files["motion"]}, "quality": {"volumes": 139}})
+    older.write(output)
+    assert process(image, "out", *options, status=1)[0] == record
+    written = files["carpet"].stat().st_mtime_ns
+    process(image, "out", *options, status=1)
+    assert files["carpet"].stat().st_mtime_ns == written
+
+    assert record.quality["coverage"] == used.quality["coverage"]
+    (carpet,) = np.load(files["carpet"]).astype(float)
+    assert_allclose(stats.zscore(carpet.T), stats.zscore(np.load(used_files["carpet"])[0].astype(float).T), atol=0.02)
+    for page in ("sub-001.html", "quality.html"):
+        assert (output / page).read_text().count("data:image/png") == 3
+
+
+def test_a_damaged_image_does_not_hide_that_the_head_moved(image):
+    image.write_bytes(image.read_bytes()[: image.stat().st_size // 2])
+    record, files = process(image, "out", "--fd-threshold", 0.1, status=1)
+    assert (record.status, list(files)) == ("excluded", ["motion"])
+    assert naming(record.warnings, image.name, "damaged")
+    assert not source_of(record.kind).lacks_pictures(record)
 
 
 def claim_absurd_size(image):
@@ -279,6 +306,21 @@ def test_xcpd_files_are_taken_as_they_are(tmp_path, series_name, map_name, is_cu
         atol=1e-5,
     )
     assert "alff" not in record.files
+
+
+def test_an_imported_run_that_moved_keeps_its_motion_and_its_slices(tmp_path):
+    folder = tmp_path / "study/derivatives/xcp_d/sub-001/func"
+    start = folder / "sub-001_task-rest_space-MNI152NLin6Asym"
+    rng, moved = np.random.default_rng(0), np.arange(100) % 2
+    write_tsv(folder / f"{start}_atlas-Gordon_timeseries.tsv", {name: rng.normal(size=100) for name in "abc"})
+    write_tsv(folder / "sub-001_task-rest_outliers.tsv", {"framewise_displacement": moved})
+    write_tsv(folder / "sub-001_task-rest_motion.tsv", {"framewise_displacement": 0.1 + moved})
+    grid = load_atlas("AAL", COARSE).grid
+    nib.Nifti1Image(grid.mask.astype("f4"), grid.affine).to_filename(f"{start}_reho.nii.gz")
+    assert alzlearn(tmp_path / "study", tmp_path / "out", "participant", "--voxel-size", COARSE) == 1
+    (record,) = read_records(tmp_path / "out", "001")
+    assert (record.status, record.blocks, set(record.files)) == ("excluded", [], {"motion", "slices", "thumbnail"})
+    assert read_tsv(tmp_path / "out" / record.files["motion"]).retained.tolist() == list(1 - moved)
 
 
 class IronTool(Source):

@@ -1,5 +1,6 @@
 """Importing runs that another tool has denoised. Only series that are plainly raw are cleaned here."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -28,6 +29,7 @@ from bidsapp.sources.fmri import (
     volume_counts,
     wants_connectomes,
     write_map,
+    write_motion,
     write_regions,
 )
 from bidsapp.sources.nifti import load_volume
@@ -85,10 +87,14 @@ class ImportedSeries(FunctionalSource):
         """Write the region series and maps that the run has and its record asks for."""
         run: ImportedRun = scan.inputs
         record = output.record
-        series = checked_series(record, run)
-        tr = record.acquisition["repetition_time"]
-        if series is not None and wants_connectomes(record.measures):
-            write_regions(output, str(run.atlas), series, **({"RepetitionTime": tr} if tr else {}))
+        try:
+            series = checked_series(record, run)
+            tr = record.acquisition["repetition_time"]
+            if series is not None and wants_connectomes(record.measures):
+                write_regions(output, str(run.atlas), series, **({"RepetitionTime": tr} if tr else {}))
+        except Excluded:
+            _show_excluded_run(output, run, settings.voxel_size)
+            raise
 
         wanted = {spec.name: spec for spec in map_specs() if spec.name in record.measures}
         for measure, path in run.maps.items():
@@ -154,6 +160,20 @@ def checked_series(record: Record, run: ImportedRun) -> pd.DataFrame | None:
     if usable_regions(series.to_numpy()[retained]).sum() < 2:
         raise Excluded("fewer than two regions have a signal")
     return _cleaned_if_raw(record, run, series, retained)
+
+
+def _show_excluded_run(output: ScanOutput, run: ImportedRun, voxel_size: float) -> None:
+    """Write the trace of a run's motion and the slices of one of its maps, as far as the tool gave them."""
+    displacement = run.displacement()
+    if displacement is not None:
+        retained = run.read_series().notna().any(axis=1).to_numpy()
+        if len(retained) == len(displacement):
+            write_motion(output, displacement, retained)
+    if run.maps:
+        template = grey_matter(voxel_size)
+        with suppress(InputError):  # a fault in the map changes nothing about the exclusion
+            values, affine = load_volume(next(iter(run.maps.values())))
+            describe_placement(output, resample(values, affine, template.mask.shape, template.affine))
 
 
 def _cleaned_if_raw(record: Record, run: ImportedRun, series: pd.DataFrame, retained: np.ndarray) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Denoising fMRIPrep's BOLD runs, and making their maps, region series and quality measures."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ from bidsapp.sources.fmri import (
     volume_counts,
     wants_connectomes,
     write_map,
+    write_motion,
     write_regions,
 )
 from bidsapp.sources.fmriprep.confounds import Confounds, read_confounds
@@ -40,7 +41,7 @@ from bidsapp.sources.nifti import header_repetition_time, load_resampled_run, lo
 from bidsapp.sources.output import ScanOutput, describe_gaps, describe_placement
 from bidsapp.sources.valid_values import Excluded
 from bidsapp.store.dataset import generator_of
-from bidsapp.store.records import Record
+from bidsapp.store.records import REMOVED, Record
 from bidsapp.wording import in_words
 
 _CONFOUND_PHRASES = {
@@ -106,61 +107,15 @@ class FMRIPrep(FunctionalSource):
 
     def extract(self, scan: Scan, output: ScanOutput, settings: ParticipantSettings) -> None:
         """Denoise a run, and write the maps and region series that its record asks for."""
-        run: BoldRun = scan.inputs
-        record = output.record
-        confounds, denoiser = _plan_bold(record, run, settings, output)
-        atlas, seeds = _atlas_and_seeds(settings)
-        denoising = settings.denoising
-        template = atlas.grid
-        tr = record.acquisition["repetition_time"]
-        retained = confounds.retained
+        try:
+            _extract_run(output, scan.inputs, settings)
+        except Excluded:
+            if "carpet" not in output.record.files:
+                _show_excluded_run(output, scan.inputs, settings)
+            raise
 
-        whole_run, scanned = _load(run, template.mask | atlas.mask | seeds.mask, template.affine)
-        if scanned.any():
-            _check_no_empty_volumes(whole_run, np.pad(retained, (confounds.n_dropped, 0)))
-        whole_run = whole_run[confounds.n_dropped :]
-        kept = whole_run[retained]
-        lowest = kept.min(axis=0)
-        highest = kept.max(axis=0)
-        has_signal = np.isfinite(lowest) & np.isfinite(highest) & (lowest < highest)
-        brain = scanned.copy()
-        brain[scanned] = has_signal
-        voxels = Voxels(brain & template.mask, template.affine, denoising.fwhm)
-        if voxels.n_columns < 2:
-            raise InputError(f"{run.image} has no signal in the template's grey matter. Check it and its brain mask.")
-        carpet_rows = np.linspace(0, voxels.n_columns - 1, CARPET_ROWS).astype(int)
-        raw_carpet = whole_run[:, np.flatnonzero(voxels.mask[scanned])[carpet_rows]].T
-        # Each copy of the run is freed as soon as it has served, which keeps the peak of memory low.
-        del whole_run
-        series = np.ascontiguousarray(kept.T[has_signal])
-        del kept
-
-        region_series = None
-        if wants_connectomes(record.measures):
-            fwhm_voxels = denoising.fwhm / settings.voxel_size if denoising.smooth_regions else 0
-            region_series = denoiser.clean(region_means(series, brain, atlas.membership, fwhm_voxels))
-        voxel_series = VoxelSeries(
-            raw=series[voxels.mask[brain]],
-            raw_seeds=region_means(series, brain, seeds.membership),
-            mask=voxels.mask,
-            denoiser=denoiser,
-            retained=retained,
-            tr=tr,
-            band=denoising.band,
-        )
-        del series
-
-        _write_coverage(output, voxels, template)
-        describe_gaps(record, brain)
-        describe_placement(output, _one_volume(run, confounds.n_dropped + int(retained.argmax()), template))
-        _write_carpet(output, raw_carpet, voxel_series.cleaned[carpet_rows], retained)
-        for spec in sorted(map_specs(), key=lambda spec: not spec.is_unfiltered):
-            if spec.name in record.measures:
-                _write_maps(output, spec, voxel_series, voxels, seeds.regions)
-        if region_series is not None:
-            table = pd.DataFrame(region_series.T, index=np.flatnonzero(retained), columns=atlas.regions)
-            centres = [None if np.isnan(centre[0]) else centre.round(1).tolist() for centre in atlas.centres]
-            write_regions(output, atlas.name, table.reindex(range(len(retained))), RepetitionTime=tr, Centres=centres)
+    def lacks_pictures(self, record: Record) -> bool:
+        return record.status == "excluded" and record.reason != REMOVED and "coverage" not in record.quality
 
     def denoising_sentences(self, settings: dict[str, Any], specs: list[BlockSpec]) -> list[str]:
         n_dropped = settings["denoising_drop_volumes"]
@@ -188,6 +143,102 @@ class FMRIPrep(FunctionalSource):
         ):
             sentences.append(f"Volumes were smoothed by {settings['fwhm']:g} mm FWHM before regions were averaged.")
         return sentences
+
+
+@dataclass(frozen=True)
+class _Signal:
+    """This says where a run has signal, as a mask of the `brain` and as its `voxels` of grey matter.
+
+    The carpet plot shows the voxels at `carpet_rows`, whose series are in `raw_carpet` (rows, all volumes).
+    """
+
+    brain: np.ndarray
+    voxels: Voxels
+    carpet_rows: np.ndarray
+    raw_carpet: np.ndarray
+
+    @classmethod
+    def of(cls, path: Path, run: np.ndarray, scanned: np.ndarray, used: np.ndarray, grid: Voxels) -> "_Signal":
+        """Find the signal in the `used` volumes of `run` (volumes, voxels), whose voxels are those of `scanned`."""
+        lowest = run.min(axis=0, where=used[:, None], initial=np.inf)
+        highest = run.max(axis=0, where=used[:, None], initial=-np.inf)
+        brain = scanned.copy()
+        brain[scanned] = np.isfinite(lowest) & np.isfinite(highest) & (lowest < highest)
+        voxels = Voxels(brain & grid.mask, grid.affine)
+        if voxels.n_columns < 2:
+            raise InputError(f"{path} has no signal in the template's grey matter. Check it and its brain mask.")
+        rows = np.linspace(0, voxels.n_columns - 1, CARPET_ROWS).astype(int)
+        return cls(brain, voxels, rows, run[:, np.flatnonzero(voxels.mask[scanned])[rows]].T)
+
+
+def _extract_run(output: ScanOutput, run: BoldRun, settings: ParticipantSettings) -> None:
+    record = output.record
+    confounds, denoiser = _plan_bold(record, run, settings, output)
+    atlas, seeds = _atlas_and_seeds(settings)
+    denoising = settings.denoising
+    template = atlas.grid
+    tr = record.acquisition["repetition_time"]
+    retained = confounds.retained
+
+    whole_run, scanned = _load(run, template.mask | atlas.mask | seeds.mask, template.affine)
+    if scanned.any():
+        _check_no_empty_volumes(whole_run, np.pad(retained, (confounds.n_dropped, 0)))
+    whole_run = whole_run[confounds.n_dropped :]
+    signal = _Signal.of(run.image, whole_run, scanned, retained, template)
+    brain = signal.brain
+    voxels = Voxels(signal.voxels.mask, template.affine, denoising.fwhm)
+    kept = whole_run[retained]
+    # Each copy of the run is freed as soon as it has served, which keeps the peak of memory low.
+    del whole_run
+    series = np.ascontiguousarray(kept.T[brain[scanned]])
+    del kept
+
+    region_series = None
+    if wants_connectomes(record.measures):
+        fwhm_voxels = denoising.fwhm / settings.voxel_size if denoising.smooth_regions else 0
+        region_series = denoiser.clean(region_means(series, brain, atlas.membership, fwhm_voxels))
+    voxel_series = VoxelSeries(
+        raw=series[voxels.mask[brain]],
+        raw_seeds=region_means(series, brain, seeds.membership),
+        mask=voxels.mask,
+        denoiser=denoiser,
+        retained=retained,
+        tr=tr,
+        band=denoising.band,
+    )
+    del series
+
+    _write_coverage(output, signal, template)
+    describe_placement(output, _one_volume(run, confounds.n_dropped + int(retained.argmax()), template))
+    _write_carpet(output, signal.raw_carpet, retained, voxel_series.cleaned[signal.carpet_rows])
+    # The regions can still exclude the run, so they come before any map.
+    if region_series is not None:
+        table = pd.DataFrame(region_series.T, index=np.flatnonzero(retained), columns=atlas.regions)
+        centres = [None if np.isnan(centre[0]) else centre.round(1).tolist() for centre in atlas.centres]
+        write_regions(output, atlas.name, table.reindex(range(len(retained))), RepetitionTime=tr, Centres=centres)
+    for spec in sorted(map_specs(), key=lambda spec: not spec.is_unfiltered):
+        if spec.name in record.measures:
+            _write_maps(output, spec, voxel_series, voxels, seeds.regions)
+
+
+def _show_excluded_run(output: ScanOutput, run: BoldRun, settings: ParticipantSettings) -> None:
+    """Write the pictures of a run that is not denoised. A fault in its image changes nothing about the exclusion."""
+    output.record.quality["coverage"] = None  # so that an image that cannot be read is not tried at every run
+    template = grey_matter(settings.voxel_size)
+    try:
+        confounds = read_confounds(run.confounds, open_image(run.image, 4).shape[3], settings.denoising)
+        whole_run, scanned = _load(run, template.mask, template.affine)
+        whole_run = whole_run[confounds.n_dropped :]
+        has_data = ~_is_empty(whole_run, np.ones(len(whole_run), dtype=bool))
+        # The retained volumes set the scale, as for a run that is used, unless there are too few of them.
+        used = has_data & confounds.retained
+        used = used if used.sum() > MIN_DEGREES_OF_FREEDOM else has_data
+        signal = _Signal.of(run.image, whole_run, scanned, used, template)
+        _write_coverage(output, signal, template)
+        describe_placement(output, _one_volume(run, confounds.n_dropped + int(used.argmax()), template))
+        _write_carpet(output, signal.raw_carpet, used)
+    except InputError as error:
+        output.record.warnings.append(f"The run has no pictures: {error}")
 
 
 def _cleaning_sentence(settings: dict[str, Any], specs: list[BlockSpec]) -> str:
@@ -246,7 +297,7 @@ def _plan_bold(
     record.quality |= volume_counts(confounds.retained, tr)
     record.quality |= motion_summary(confounds.displacement)
     if output:
-        _write_motion(output, confounds.displacement, confounds.retained)
+        write_motion(output, confounds.displacement, confounds.retained)
     check_length(confounds.retained, tr)
     denoiser = Denoiser.design(confounds.regressors, confounds.retained, tr, denoising.band)
     record.quality["degrees_of_freedom"] = denoiser.degrees_of_freedom
@@ -282,8 +333,10 @@ def _one_volume(run: BoldRun, index: int, template: Voxels) -> np.ndarray:
     return resample(volume, image.affine, template.mask.shape, template.affine)
 
 
-def _write_coverage(output: ScanOutput, voxels: Voxels, template: Voxels) -> None:
+def _write_coverage(output: ScanOutput, signal: _Signal, template: Voxels) -> None:
+    voxels = signal.voxels
     output.record.quality["coverage"] = voxels.n_columns / template.n_columns
+    describe_gaps(output.record, signal.brain)
     output.image(
         "coverage",
         "",
@@ -295,27 +348,18 @@ def _write_coverage(output: ScanOutput, voxels: Voxels, template: Voxels) -> Non
     )
 
 
-def _write_carpet(output: ScanOutput, raw: np.ndarray, cleaned: np.ndarray, retained: np.ndarray) -> None:
-    """Write the carpet plot's data, from `raw` (rows, all volumes) and `cleaned` (rows, retained volumes)."""
-    carpets = np.full((2, CARPET_ROWS, len(retained)), np.nan, dtype=np.float32)
+def _write_carpet(output: ScanOutput, raw: np.ndarray, retained: np.ndarray, cleaned: np.ndarray | None = None) -> None:
+    """Write the carpet plot's data, from `raw` (rows, all volumes) and any `cleaned` (rows, retained volumes)."""
+    carpets = np.full((1 if cleaned is None else 2, CARPET_ROWS, len(retained)), np.nan, dtype=np.float32)
     carpets[0] = raw
-    carpets[1][:, retained] = cleaned
+    if cleaned is not None:
+        carpets[1][:, retained] = cleaned
     kept = carpets[..., retained]
     scores = (carpets - kept.mean(axis=-1, keepdims=True)) / np.maximum(kept.std(axis=-1, keepdims=True), 1e-30)
-    description = "Evenly spaced grey-matter voxels: (before and after denoising, voxels, volumes)."
+    stages = "before denoising" if cleaned is None else "before and after denoising"
+    description = f"Evenly spaced grey-matter voxels: ({stages}, voxels, volumes)."
     output.array(
         "carpet", scores.clip(-100, 100).astype(np.float16), Description=description, Units="z-score per voxel"
-    )
-
-
-def _write_motion(output: ScanOutput, displacement: np.ndarray, retained: np.ndarray) -> None:
-    output.table(
-        "motion",
-        "",
-        "motion",
-        pd.DataFrame({"framewise_displacement": displacement, "retained": retained.astype(int)}),
-        Description="One row per volume, after those dropped at the start.",
-        Units={"framewise_displacement": "mm"},
     )
 
 
@@ -336,7 +380,12 @@ def _check_no_empty_volumes(run: np.ndarray, is_used: np.ndarray) -> None:
 
     The step from signal to none is common to all voxels, and would make every correlation nearly 1.
     """
-    signal = np.array([np.abs(volume[np.isfinite(volume)]).sum(dtype=float) for volume in run])
-    is_empty = signal <= _LEAST_SIGNAL * signal[is_used].max()
+    is_empty = _is_empty(run, is_used)
     if is_empty[is_used].any():
         raise Excluded(f"{empty_volumes(is_empty)}. Check the raw run, and preprocess it again")
+
+
+def _is_empty(run: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    """Mark the volumes of `run` (volumes, voxels) that have next to no signal, beside the brightest that `is_used`."""
+    signal = np.array([np.abs(volume[np.isfinite(volume)]).sum(dtype=float) for volume in run])
+    return signal <= _LEAST_SIGNAL * signal[is_used].max(initial=0)
