@@ -48,7 +48,9 @@ def require_blocks(
     if for_change:
         cohort = with_blocks_that_can_change(cohort, names)
     candidates = names or [name for name, spec in cohort.specs.items() if spec.is_automatic]
+    n_earlier = len(cohort.left_out)
     cohort = _with_scans(cohort, candidates, is_asked=bool(names), keeps_incomplete=keeps_incomplete)
+    earlier, unscanned = cohort.left_out[:n_earlier], cohort.left_out[n_earlier:]
     if for_change:
         cohort = without_fixed_columns(with_each_value_once(cohort, candidates), candidates)
         candidates = [name for name in candidates if name in cohort.specs]
@@ -66,7 +68,10 @@ def require_blocks(
     skipped = {name: share for name, share in shares.items() if name not in used and (names or share)}
     if skipped:
         cohort = cohort.with_findings(SkippedBlocks(shares=skipped, keeps_incomplete=keeps_incomplete))
-    cohort = replace(cohort, specs=used)
+    # Only now is it known which of their lost scans would have been used.
+    from_scans = _from_scans(cohort, list(used))
+    explained = [exclusion_for_scans(item.visit, from_scans, needs_all=not keeps_incomplete) for item in unscanned]
+    cohort = replace(cohort, specs=used, left_out=(*earlier, *explained))
 
     imputes_tests = not scores_are_circular
     clinical = {name for name, spec in used.items() if spec.variables or (imputes_tests and _holds_tests(spec))}
@@ -164,9 +169,9 @@ def _with_holders(cohort: Cohort, required: Sequence[str], keeps_incomplete: boo
     holders = {name: cohort.holders(name) for name in (cohort.specs if keeps_incomplete else required)}
     lost = []
     for visit in cohort.visits:
-        lacking = [name for name, visits in holders.items() if visit not in visits]
+        lacking = [cohort.specs[name] for name, visits in holders.items() if visit not in visits]
         if lacking and not (keeps_incomplete and len(lacking) < len(holders)):
-            lost.append(exclusion_for_blocks(visit, lacking))
+            lost.append(exclusion_for_blocks(visit, lacking, needs_all=not keeps_incomplete))
     return cohort.excluding(lost)
 
 
@@ -222,16 +227,25 @@ def _with_scans(cohort: Cohort, names: list[str], *, is_asked: bool, keeps_incom
             f"Nobody has any of the blocks {listing(from_scans)}; there are {listing(sorted(present), most=20)}. "
             "Choose another recipe, or other --features."
         )
-    return with_scanned_visits(cohort, keeps_unscanned=keeps_incomplete and from_scans != names)
+    return with_scanned_visits(cohort, names, needs_all=False, keeps_unscanned=keeps_incomplete and from_scans != names)
 
 
-def with_scanned_visits(cohort: Cohort, *, keeps_unscanned: bool, spared: Collection[Visit] = ()) -> Cohort:
-    """Leave out the visits that have no usable scan. `keeps_unscanned` spares people who never have one."""
+def with_scanned_visits(
+    cohort: Cohort, names: Sequence[str], *, needs_all: bool, keeps_unscanned: bool, spared: Collection[Visit] = ()
+) -> Cohort:
+    """Leave out the visits that have no usable scan, in an analysis that `needs_all` of these blocks or else any one.
+
+    `keeps_unscanned` spares people who never have one.
+    """
     scanned = {visit.person for visit in cohort.visits if visit.blocks}
     empty = [visit for visit in cohort.visits if not visit.blocks and visit not in spared]
-    return cohort.excluding(
-        [exclusion_for_scans(visit) for visit in empty if visit.person in scanned or not keeps_unscanned]
-    )
+    leaving = [visit for visit in empty if visit.person in scanned or not keeps_unscanned]
+    wanted = _from_scans(cohort, names)
+    return cohort.excluding([exclusion_for_scans(visit, wanted, needs_all=needs_all) for visit in leaving])
+
+
+def _from_scans(cohort: Cohort, names: Sequence[str]) -> list[BlockSpec]:
+    return [cohort.specs[name] for name in names if name not in cohort.block_tables]
 
 
 def table_notes(cohort: Cohort) -> list[str]:
@@ -243,7 +257,7 @@ def table_notes(cohort: Cohort) -> list[str]:
         lookup = cohort.block_tables[name]
         if not spec.variables and cohort.holders(name):
             columns = cohort.kept_columns.get(name, lookup.values)
-            notes.append(f"The block {name} holds the columns {listing(columns, most=12)}.")
+            notes.append(f"The block {spec.title} holds the columns {listing(columns, most=12)}.")
         n_bounds = sum(lookup.n_bounds.get(visit.row, 0) for visit in cohort.visits)
         if n_bounds:
             notes.append(

@@ -20,8 +20,8 @@ from bidsapp.clinical.tables import column_key
 from bidsapp.clinical.variables import LABEL_COLUMNS, VARIABLES, Variable, as_number, as_text, standard_diagnosis
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.covariates import as_kind
-from bidsapp.cohort.scans import CRITERIA, LISTED, Exclusion, failing_scans
-from bidsapp.cohort.visits import Visit, cell_of, is_of_session
+from bidsapp.cohort.scans import CRITERIA, LISTED, Exclusion, failing_scans, foremost, lost_scans
+from bidsapp.cohort.visits import Visit, cell_of, is_of_session, is_run
 from bidsapp.errors import InputError, listing
 from bidsapp.sources.quality import Entry, judge_scan, read_exclusion_list
 from bidsapp.store.names import entities_of, for_output, natural_order, without
@@ -49,18 +49,21 @@ class Criterion:
     def failure(self, visit: Visit, clinical: Clinical) -> str | None:
         """Return why the visit does not meet the criterion, or None if it does."""
         name = self.variable.name
-        value = self._measured(visit)
+        value = self._value(visit, clinical)
         if value is None:
-            cell = None if self.found else cell_of(self.variable, visit, clinical)
-            if cell is None:
-                causes = visit.lost_runs if name in RUN_MEASURES else []
-                return "; ".join([*causes, f"{name} is unknown, so {self.text} cannot be checked"])
-            value = cell.value
+            return f"{name} is unknown, so {self.text} cannot be checked"
         if self.comparison in _ORDERINGS:
             holds = _ORDERINGS[self.comparison](value, float(self.values[0]))
         else:
             holds = (_shown(value).casefold() in self.values) == (self.comparison != "!=")
         return None if holds else f"does not meet {self.text} ({name} is {_shown(value)})"
+
+    def lost_runs(self, visit: Visit, clinical: Clinical) -> list[Exclusion]:
+        """Return the lost runs for want of which the criterion cannot be checked."""
+        if self.variable.name not in RUN_MEASURES:
+            return []
+        losses = [loss for loss in lost_scans(visit) if loss.scan and is_run(loss.scan)]
+        return losses if losses and not visit.why_unlabelled and self._value(visit, clinical) is None else []
 
     def possible_values(self, visits: Sequence[Visit], clinical: Clinical) -> set[str]:
         """Return every value that a scan, or any row of a table, has."""
@@ -70,6 +73,13 @@ class Criterion:
                 cell.value for person in clinical.tables.people for cell in clinical.history(self.variable, person)
             }
         return {_shown(value) for value in values if value is not None}
+
+    def _value(self, visit: Visit, clinical: Clinical) -> str | float | None:
+        value = self._measured(visit)
+        if value is not None or self.found:
+            return value
+        cell = cell_of(self.variable, visit, clinical)
+        return cell.value if cell else None
 
     def _measured(self, visit: Visit) -> str | float | None:
         name = self.variable.name
@@ -98,6 +108,9 @@ def apply_criteria(cohort: Cohort, clinical: Clinical) -> Cohort:
     criteria = [_parse_criterion(text, cohort, clinical) for text in cohort.plan.include]
     cohort = _without_listed(cohort, clinical)
     for criterion in criteria:
+        if isinstance(criterion, Criterion):
+            losses = [criterion.lost_runs(visit, clinical) for visit in cohort.visits]
+            cohort = cohort.excluding([foremost(runs) for runs in losses if runs])
         cohort = cohort.without(CRITERIA, partial(_failure, criterion, clinical))
     return cohort
 
@@ -320,7 +333,7 @@ def _without_entries(entries: Sequence[Entry], path: Path, cohort: Cohort, clini
     """Leave out what these rows name. A row that matches nothing in the study is an `InputError`."""
     visits_of = _by_person(cohort.visits)
     whole_visits: dict[Visit, str] = {}
-    parts: list[Exclusion] = []
+    sessions: dict[Visit, Exclusion] = {}
     scans: dict[Path, str] = {}
     for entry in entries:
         reason = entry.reason or f"listed in {path.name}, without a reason"
@@ -330,18 +343,14 @@ def _without_entries(entries: Sequence[Entry], path: Path, cohort: Cohort, clini
                 scans |= {record.path: reason for record in _named_scans(entry, visits, cohort)}
             else:
                 whole_visits |= dict.fromkeys(visits, reason)
-                parts += [Exclusion(visit, LISTED, reason) for visit in visits if not is_whole_person]
+                sessions |= {visit: Exclusion(visit, LISTED, reason) for visit in visits if not is_whole_person}
         except InputError as error:
             raise InputError(f"{entry.place}: {error}") from None
 
-    for visit in (visit for visit in cohort.visits if visit not in whole_visits):
-        reasons = [f"{record.name}: {scans[record.path]}" for record in visit.records if record.path in scans]
-        parts += [Exclusion(visit, LISTED, reason) for reason in reasons]
-    if not whole_visits and not parts:
-        return cohort
-    cohort = cohort.without(LISTED, whole_visits.get)
-    visits = [_without_scans(visit, scans) for visit in cohort.visits]
-    return replace(cohort, visits=tuple(visits), listed_parts=tuple(parts))
+    rest = cohort.without(LISTED, whole_visits.get)
+    visits = [_without_scans(visit, scans) for visit in rest.visits]
+    parts = [*sessions.values(), *(loss for visit in visits for loss in lost_scans(visit) if loss.stage == LISTED)]
+    return replace(rest, visits=tuple(visits), listed_parts=tuple(parts)) if whole_visits or parts else cohort
 
 
 def _named_visits(

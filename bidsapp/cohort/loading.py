@@ -260,8 +260,8 @@ def _labelled(visit: Visit, cell: Cell | None, labels: Variable, clinical: Clini
 def _why_unlabelled(visit: Visit, labels: Variable, clinical: Clinical) -> str:
     if not clinical.history(labels, visit.person):
         return f"has no {labels.name}"
-    if not visit.blocks:
-        return visit.why_no_features
+    if not visit.records and not visit.unusable:
+        return f"has no {labels.name} at this visit"
     moment = clinical.scan_moment(visit.person, visit.session)
     if not moment.is_known:
         return (

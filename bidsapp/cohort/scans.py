@@ -1,15 +1,16 @@
 """Say whether a visit's scans can be used and pooled, and at which stage and why a visit is left out."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bidsapp.blocks import BlockSpec
-from bidsapp.cohort.visits import Visit
+from bidsapp.cohort.visits import Visit, is_run
 from bidsapp.errors import InputError, listing
 from bidsapp.sources import source_of
 from bidsapp.sources.quality import Judgement, Verdict, judge_scan
-from bidsapp.store.records import Record
+from bidsapp.store.records import REMOVED, Record
+from bidsapp.wording import in_words
 
 # The stages at which people leave, as reports name them.
 NO_LABEL = "No label"
@@ -17,9 +18,9 @@ CRITERIA = "Inclusion criteria"
 CHANGED = "Label changed"
 OTHER_LABEL = "In no contrast"
 NO_VALUE = "No value to predict"
-HAD_EVENT = "Had the event by the scan"
+HAD_EVENT = "Already had the event"
 NO_FOLLOW_UP = "No follow-up"
-LISTED = "Listed in --exclude"
+LISTED = "On the exclusion list"
 FAILED_CHECK = "Failed a quality check"
 MOTION = "Too much motion"
 NO_FEATURES = "No usable scan"
@@ -27,46 +28,87 @@ LACKS_BLOCK = "Lacks a block"
 IMPOSSIBLE = "Impossible value"
 NO_CHANGE = "Change unknown"
 DUPLICATE = "Same data twice"
-FOR_THEIR_DATA = (LISTED, FAILED_CHECK, MOTION, NO_FEATURES, LACKS_BLOCK, IMPOSSIBLE, NO_CHANGE)
+# Where several stages apply to a person, the last is reported. So a fault comes after the gaps that it can cause.
+FOR_THEIR_DATA = (LACKS_BLOCK, NO_CHANGE, NO_FEATURES, IMPOSSIBLE, MOTION, FAILED_CHECK, LISTED)
 STAGES = (NO_LABEL, CRITERIA, CHANGED, OTHER_LABEL, NO_VALUE, NO_FOLLOW_UP, HAD_EVENT, *FOR_THEIR_DATA, DUPLICATE)
+
+_NEVER_PROCESSED = "has no features: no input was found, or the participant level has not run"
+_ENTITY_WORDS = {"acq": "acquisition", "dir": "direction", "run": "run"}
 
 
 @dataclass(frozen=True)
 class Exclusion:
-    """An exclusion records a visit that was left out, at one of the `STAGES`."""
+    """An exclusion records a visit that was left out, at one of the `STAGES`. `scan` is the scan at fault, if any."""
 
     visit: Visit
     stage: str
     reason: str
+    scan: Record | None = field(default=None, compare=False)
+
+    def is_about(self, blocks: Sequence[str]) -> bool:
+        """Tell whether it bears on any of these blocks, as that of a whole visit always does."""
+        return self.scan is None or would_give(self.scan, blocks)
 
 
-def exclusion_for_blocks(visit: Visit, blocks: Sequence[str]) -> Exclusion:
-    """Return the exclusion of a visit that lacks these blocks. The fault of a scan that was lost is its reason."""
-    causes = visit.with_losses_of(lambda record: would_give(record, blocks))
-    if not causes.losses:
-        return Exclusion(visit, LACKS_BLOCK, f"has no {', '.join(blocks)}")
-    return Exclusion(visit, _stage(causes), f"{'; '.join(causes.losses)} (so it has no {', '.join(blocks)})")
+def lost_scans(visit: Visit) -> list[Exclusion]:
+    """Return why each of a visit's listed or unusable scans is not used."""
+    losses = [(record, LISTED, f"is on the exclusion list: {reason}") for record, reason in visit.listed]
+    for record in visit.unusable:
+        if record.status == "done":
+            stage, outcome = FAILED_CHECK, "fails a quality check"
+        elif record.status == "failed":
+            stage, outcome = NO_FEATURES, "could not be processed"
+        else:
+            stage, outcome = MOTION if judge_scan(record).has("motion") else NO_FEATURES, "cannot be used"
+        losses.append((record, stage, f"{outcome}: {record.reason}"))
+    return [Exclusion(visit, stage, f"{_scan_name(record)} {text}", record) for record, stage, text in losses]
 
 
-def exclusion_for_scans(visit: Visit) -> Exclusion:
-    """Return the exclusion of a visit that has no usable scan at all."""
-    return Exclusion(visit, _stage(visit), visit.why_no_features)
+def foremost(losses: Sequence[Exclusion]) -> Exclusion:
+    """Return the one of a visit's lost scans that is reported for it."""
+    # A scan that has left the inputs may only have been renamed to one of the others.
+    present = [loss for loss in losses if loss.scan and loss.scan.reason != REMOVED]
+    return max(present or losses, key=lambda loss: STAGES.index(loss.stage))
+
+
+def exclusion_for_blocks(visit: Visit, lacking: Sequence[BlockSpec], *, needs_all: bool) -> Exclusion:
+    """Return the exclusion of a visit that lacks these blocks, and `needs_all` of them or else any one.
+
+    A lost scan is the reason only if the visit would have stayed with its scans in order.
+    """
+    losses = [loss for loss in lost_scans(visit) if loss.is_about([spec.name for spec in lacking])]
+    never_had = [spec for spec in lacking if not any(loss.is_about([spec.name]) for loss in losses)]
+    if losses and not (needs_all and never_had):
+        return foremost(losses)
+    has_run = any(map(is_run, (*visit.records, *(loss.scan for loss in losses if loss.scan))))
+    titles = dict.fromkeys("fMRI" if spec.compute and not has_run else spec.title for spec in never_had)
+    return Exclusion(visit, LACKS_BLOCK, f"has no data for {in_words(titles, 'or')}")
+
+
+def exclusion_for_scans(visit: Visit, wanted: Sequence[BlockSpec], *, needs_all: bool) -> Exclusion:
+    """Do as `exclusion_for_blocks` for a visit that has no usable scan at all."""
+    if not visit.listed and not visit.unusable:
+        return Exclusion(visit, NO_FEATURES, "; ".join(visit.problems) or _NEVER_PROCESSED)
+    if not wanted:
+        return Exclusion(visit, NO_FEATURES, "has no usable scan")
+    return exclusion_for_blocks(visit, wanted, needs_all=needs_all)
 
 
 def would_give(record: Record, blocks: Sequence[str]) -> bool:
     """Tell whether a scan that was lost would have given any of these blocks."""
     if not record.is_scan:
-        return True  # the search for the person's scans failed
+        # The search for the person's scans failed. It names measures only if it had found all other scans by then.
+        return not record.measures or not set(record.measures).isdisjoint(blocks)
     names = {*record.measures, *(spec.name for spec in source_of(record.kind).specs_of(record))}
     return not names.isdisjoint(blocks)
 
 
-def _stage(visit: Visit) -> str:
-    if visit.listed:
-        return LISTED
-    if visit.failing:
-        return FAILED_CHECK
-    return MOTION if any(judge_scan(record).has("motion") for record in visit.unusable) else NO_FEATURES
+def _scan_name(record: Record) -> str:
+    """Return what tells a scan from the visit's others, as in "fMRI (run 2)"."""
+    if not record.is_scan:
+        return "the scans"
+    which = ", ".join(f"{word} {record.entities[key]}" for key, word in _ENTITY_WORDS.items() if key in record.entities)
+    return source_of(record.kind).scan_title(record) + (f" ({which})" if which else "")
 
 
 def failing_scans(visit: Visit) -> list[Record]:

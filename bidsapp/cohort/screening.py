@@ -25,10 +25,9 @@ from bidsapp.cohort.scans import (
     FAILED_CHECK,
     IMPOSSIBLE,
     NO_FEATURES,
-    Exclusion,
     judged_scans,
+    lost_scans,
     source_kinds,
-    would_give,
 )
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import listing
@@ -61,8 +60,8 @@ _FMRI_CONFOUNDERS = ("mean_fd", "repetition_time", "source_voxel_size", "fmri_pr
 
 def without_impossible_values(cohort: Cohort) -> Cohort:
     """Leave out the visits that have a value outside the valid range of one of the cohort's blocks."""
-    for name, spec in cohort.specs.items():
-        cohort = cohort.without(NO_FEATURES if spec.is_imaging else IMPOSSIBLE, impossible_in(cohort, name).get)
+    for name in cohort.specs:
+        cohort = cohort.without(IMPOSSIBLE, impossible_in(cohort, name).get)
     return without_impossible_runs(cohort)
 
 
@@ -71,7 +70,7 @@ def without_impossible_runs(cohort: Cohort, *, keeps_visits: bool = False) -> Co
     for name, spec in cohort.specs.items():
         if spec.geometry.is_tabular:
             cohort = cohort.noting(*_zero_notes(spec, cohort.table_of(name)))
-    if any(not spec.geometry.is_tabular for spec in cohort.specs.values()):
+    if any(spec.compute for spec in cohort.specs.values()):
         cohort = _without_runs(cohort, _why_regions_are_too_alike, keeps_visits=keeps_visits)
     if any(spec.scales_with_head_size for spec in cohort.specs.values()):
         cohort = cohort.noting(*_head_size_notes(cohort))
@@ -173,10 +172,9 @@ def naming_poor_scans(cohort: Cohort) -> Cohort:
     visits = cohort.levels.visits
     blocks = [*cohort.specs, *(spec.name for spec in cohort.skipped_blocks)]
     # `Cohort.exclusions` shows these parts for the people who stay.
-    parts = [exclusion for exclusion in cohort.left_out if exclusion.stage == FAILED_CHECK]
-    for visit in visits:
-        lost = [record for record in visit.failing if would_give(record, blocks)]
-        parts += [Exclusion(visit, FAILED_CHECK, loss) for loss in visit.with_losses_of(lost.__contains__).losses]
+    losses = (*cohort.left_out, *(loss for visit in visits for loss in lost_scans(visit)))
+    failing = (loss for loss in losses if loss.stage == FAILED_CHECK)
+    parts = tuple(part for part in (*cohort.listed_parts, *failing) if part.is_about(blocks))
 
     findings: list[AnyFinding] = []
     reasons = {
@@ -191,7 +189,7 @@ def naming_poor_scans(cohort: Cohort) -> Cohort:
     raw = [run.name for run in runs if run.acquisition.get(WAS_RAW)]
     if raw and any(spec.geometry.is_connectome for spec in cohort.specs.values()):
         findings.append(RawSeries(scans=raw, n_runs=len(runs), band=RAW_BAND))
-    return replace(cohort, listed_parts=(*cohort.listed_parts, *parts)).with_findings(*findings)
+    return replace(cohort, listed_parts=parts).with_findings(*findings)
 
 
 def with_imputation_finding(cohort: Cohort, matrix: FeatureMatrix, is_answered: Sequence[bool] | None = None) -> Cohort:

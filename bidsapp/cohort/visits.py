@@ -1,7 +1,7 @@
 """Gather the written features by person and visit, and choose the visits that the options name."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -148,29 +148,7 @@ class Visit(VisitKey):
     @property
     def runs(self) -> list[Record]:
         """Return the usable scans that are fMRI runs."""
-        return [record for record in self.records if _is_run(record)]
-
-    @property
-    def losses(self) -> list[str]:
-        """Return why each of its unusable or listed scans is not used."""
-        listed = [f"{record.name}: {reason}" for record, reason in self.listed]
-        return [*listed, *map(_loss, self.unusable)]
-
-    def with_losses_of(self, is_chosen: Callable[[Record], bool]) -> "Visit":
-        """Return the visit with only the chosen ones of its `unusable` and `listed` scans."""
-        listed = tuple((record, reason) for record, reason in self.listed if is_chosen(record))
-        return replace(self, unusable=tuple(filter(is_chosen, self.unusable)), listed=listed)
-
-    @property
-    def lost_runs(self) -> list[str]:
-        """Return why each of its lost runs is not used."""
-        return self.with_losses_of(_is_run).losses
-
-    @property
-    def why_no_features(self) -> str:
-        """Return why the visit has no features."""
-        reasons = "; ".join([*self.problems, *self.losses])
-        return reasons or "has no features: no input was found, or the participant level has not run"
+        return [record for record in self.records if is_run(record)]
 
     def files(self, key: str) -> list[Path]:
         """Return each scan's file of one kind."""
@@ -232,11 +210,11 @@ def gather_visits(
 
     Runs with the preferred denoising are taken alone if everyone who has a run has one of those.
     """
-    _check_runs_exist([record for records in written.values() for record in records if _is_run(record)], root, plan)
+    _check_runs_exist([record for records in written.values() for record in records if is_run(record)], root, plan)
     records_of = {
         person: [record for record in records if is_chosen(record, plan)] for person, records in written.items()
     }
-    runs = [record for records in records_of.values() for record in records if _is_run(record)]
+    runs = [record for records in records_of.values() for record in records if is_run(record)]
     with_preferred = {run.participant_id for run in runs if run.entities.get("desc") == preferred_denoise}
     everyone_has_preferred = with_preferred == {run.participant_id for run in runs}
 
@@ -248,11 +226,8 @@ def gather_visits(
     return visits
 
 
-def _loss(record: Record) -> str:
-    return f"{record.name} {'fails a quality check' if record.status == 'done' else record.status}: {record.reason}"
-
-
-def _is_run(record: Record) -> bool:
+def is_run(record: Record) -> bool:
+    """Tell whether a record is that of an fMRI run."""
     return record.is_scan and source_of(record.kind).has_runs
 
 
@@ -320,7 +295,7 @@ def _visit(root: Path, person: str, session: str | None, records: list[Record]) 
     for record in records:
         if record.status != "done":
             unusable.append(record)
-        elif _is_run(record) or not any(_is_same_scan(record, other) for other in usable):
+        elif is_run(record) or not any(_is_same_scan(record, other) for other in usable):
             usable.append(record)
     return Visit(person, session, root, tuple(usable), unusable=tuple(unusable))
 

@@ -85,7 +85,9 @@ def with_models_blocks(cohort: Cohort, layout: Layout) -> Cohort:
     _require([name for name in required if not holders[name] and not rejected])
     if cohort.study.has_scans and any(name not in tables for name in names):
         keeps_unscanned = layout.keeps_incomplete and any(name in tables for name in names)
-        cohort = with_scanned_visits(cohort, keeps_unscanned=keeps_unscanned, spared=rejected)
+        cohort = with_scanned_visits(
+            cohort, names, needs_all=not layout.keeps_incomplete, keeps_unscanned=keeps_unscanned, spared=rejected
+        )
 
     lost = []
     for visit in cohort.visits:
@@ -93,7 +95,8 @@ def with_models_blocks(cohort: Cohort, layout: Layout) -> Cohort:
         if lacking != names:
             lacking = [name for name in lacking if name in required]
         if lacking and visit not in rejected:
-            lost.append(exclusion_for_blocks(visit, lacking))
+            specs = [cohort.specs[name] for name in lacking]
+            lost.append(exclusion_for_blocks(visit, specs, needs_all=not set(required).isdisjoint(lacking)))
 
     cohort = _made_alike(cohort.excluding(lost), layout)
     cohort = cohort.noting(*_parcellation_notes(cohort, layout))

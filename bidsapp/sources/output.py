@@ -113,7 +113,7 @@ class ScanOutput:
         is_zero = is_unmeasured(spec, list(values), np.array(list(values.values()), dtype=float))
         zeros = list(compress(values, is_zero))
         if zeros:
-            self.record.warnings.append(f"In {spec.name}, the 0 of {listing(zeros)} counts as missing.")
+            self.record.warnings.append(f"In {spec.title}, the 0 of {listing(zeros)} counts as missing.")
             self.record.quality["empty_regions"] = max(len(zeros), self.record.quality.get("empty_regions") or 0)
         return {region: value for region, value in values.items() if region not in zeros}
 

@@ -19,7 +19,7 @@ from bidsapp.errors import InputError
 from bidsapp.sources import source_of
 from bidsapp.sources.fmri import MAX_CENSORED_SHARE
 from bidsapp.sources.search import study_root
-from bidsapp.store.records import Record
+from bidsapp.store.records import REMOVED, Record
 from bidsapp.wording import in_words
 
 Topic = Literal["unusable", "motion", "flip", "shift", "overlap", "coverage", "surface", "values", "likeness"]
@@ -125,7 +125,7 @@ def judge_scan(record: Record) -> Judgement:
     if record.status == "done":
         faults = (*_placement_faults(quality), *_motion_faults(quality), *_reconstruction_faults(quality))
         return Judgement().with_faults(*faults)
-    has_moved = record.inputs != "removed" and _censored_share(quality) > MAX_CENSORED_SHARE
+    has_moved = record.reason != REMOVED and _censored_share(quality) > MAX_CENSORED_SHARE
     reason = Fault("motion" if has_moved else "unusable", Verdict.LEFT_OUT, str(record.reason).removesuffix("."))
     return Judgement((reason, *_position_faults(quality)))
 

@@ -39,7 +39,7 @@ def measured(spec: BlockSpec, table: pd.DataFrame) -> pd.DataFrame:
 def why_impossible(spec: BlockSpec, names: Sequence[str], values: np.ndarray) -> str | None:
     """Return why one scan's `values` (n_names,) cannot be right, or None if they can. NaN is merely missing."""
     low, high = _limits(spec.valid_range, tuple(names))
-    block = f"impossible {spec.name} values"
+    block = f"impossible values in {spec.title}"
     is_zero = is_unmeasured(spec, names, values)
     outside = np.flatnonzero(((values < low) | (values > high)) & ~is_zero)
     if len(outside):

@@ -333,7 +333,9 @@ def test_a_row_that_is_taken_out_of_a_table_leaves_the_analysis_until_it_returns
     whole, volumes.volumes = volumes.volumes, volumes.volumes[1:]
     volumes.write()
     assert volumes.group() == 0
-    assert volumes.table("exclusions").reason.tolist() == ["sub-01 excluded: it is no longer among the inputs"]
+    assert volumes.table("exclusions").reason.tolist() == [
+        "FreeSurfer cannot be used: it is no longer among the inputs"
+    ]
     volumes.volumes = whole
     volumes.write()
     assert volumes.group() == 0

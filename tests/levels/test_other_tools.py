@@ -10,7 +10,7 @@ import bidsapp
 from bidsapp.blocks.voxels import grey_matter
 from bidsapp.cohort.availability import require_blocks
 from bidsapp.cohort.images import with_images_on_one_scale
-from bidsapp.cohort.scans import FAILED_CHECK, shared_settings
+from bidsapp.cohort.scans import FAILED_CHECK, lost_scans, shared_settings
 from bidsapp.cohort.screening import naming_poor_scans
 from bidsapp.measures.spatial import blur
 from bidsapp.sources import source_of
@@ -130,9 +130,10 @@ def test_the_clinical_stream_gives_volumes_and_a_hash_names_no_sessions(tmp_path
     first, second, third = load(tmp_path).visits
     assert first.regional_values["subcortical"].to_dict() == {"Left-Inf-Lat-Vent": 650}
     assert (first.head_size, first.records[0].acquisition["freesurfer_stream"]) == (1.4e6, "clinical")
-    assert "of several sessions" in second.why_no_features
-    assert "multi" not in second.why_no_features
-    assert naming([third.why_no_features], "A and B", "merged")
+    (of_hash,), (of_names,) = lost_scans(second), lost_scans(third)
+    assert "of several sessions" in of_hash.reason
+    assert "multi" not in of_hash.reason
+    assert naming([of_names.reason], "A and B", "merged")
 
 
 def test_a_brain_that_is_upside_down_is_left_out_unless_the_table_keeps_it(tiny):
@@ -174,4 +175,4 @@ def test_motion_that_a_table_states_fails_a_run_and_a_lost_run_is_listed(tiny):
     assert [visit.person for visit in dataset.visits] == ["01", "03", "04"]
     stated, run = dataset.exclusions["reason"]
     assert "moved 0.90 mm" in stated
-    assert run.startswith("sub-03_task-rest_run-2")
+    assert run.startswith("fMRI (run 2)")

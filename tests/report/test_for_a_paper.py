@@ -40,7 +40,7 @@ def test_the_items_differ_for_development_and_evaluation(result):
     assert naming(applied("a").tripod.set_index("item").at["16", "answer"], "trained", "30 AD", "30 CN")
 
 
-@pytest.mark.parametrize(("ids", "words"), [("sub-000\nsub-001", "listed in --exclude: 2"), ("", "left out nothing")])
+@pytest.mark.parametrize(("ids", "words"), [("sub-000\nsub-001", "on the exclusion list: 2"), ("", "left out nothing")])
 def test_the_methods_mention_a_list_of_exclusions(result, tmp_path, ids, words):
     path = tmp_path / "mine.tsv"
     path.write_text("participant_id\texclude\n" + "".join(f"{id}\tyes\n" for id in ids.split()) + "sub-002\tno\n")

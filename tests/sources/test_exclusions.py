@@ -12,8 +12,10 @@ import bidsapp
 from bidsapp.analysis.checks import motion_limit, remedy_for
 from bidsapp.cohort.availability import require_blocks
 from bidsapp.cohort.covariates import COVARIATES
+from bidsapp.cohort.scans import LACKS_BLOCK, MOTION, NO_FEATURES, would_give
 from bidsapp.cohort.screening import naming_poor_scans
 from bidsapp.recipes.schema import load_recipe
+from bidsapp.store.records import participant_record, read_records
 from bidsapp.targets import Classes
 from tests.facts import naming
 from tests.folder.conftest import original, plain_figures, tiny  # noqa: F401
@@ -39,8 +41,8 @@ def test_the_edited_overview_reaches_the_tables_and_the_report_and_so_does_a_cha
         table.to_csv(path, sep=";", decimal=",", index=False)
         assert tiny.group(*options) == 0
         (row,) = tiny.table("exclusions").itertuples()
-        assert (row.participant_id, row.stage) == ("sub-03", "Listed in --exclude")
-        assert row.reason == f"sub-03: {reason} (so it has no subcortical)"
+        assert (row.participant_id, row.stage) == ("sub-03", "On the exclusion list")
+        assert row.reason == f"FreeSurfer is on the exclusion list: {reason}"
         assert reason.replace("<", "&lt;").replace(">", "&gt;") in (tiny.output / "group_main.html").read_text()
     assert bidsapp.load_dataset(tiny.root, tiny.output, recipe=tiny.analysis / "recipe.toml").plan.exclude == str(path)
 
@@ -51,7 +53,7 @@ def test_a_saved_model_leaves_them_out_too_and_counts_no_empty_groups(tiny, capl
     with caplog.at_level(logging.INFO):
         assert alzlearn(tiny.root, tiny.output, "group", *options) == 0
     assert read_tsv(tiny.output / "group/applied/exclusions.tsv")["participant_id"].tolist() == ["sub-07"]
-    assert naming(caplog.messages, "Left out", "--exclude", 1)
+    assert naming(caplog.messages, "Left out", "exclusion list", 1)
     assert "0 AD" not in caplog.text
 
 
@@ -64,8 +66,9 @@ def test_one_of_two_runs(tiny, row):
     dataset = bidsapp.load_dataset(tiny.root, tiny.output, exclude=listed(tiny.folder, f"participant_id,{row}\n"))
     assert [run.entities.get("run") for run in dataset.visits[0].runs] == ["01"]
     (reason,) = dataset.exclusions["reason"]
-    assert "run-02" in reason
+    assert "run 02" in reason
     assert reason.endswith(": slept")
+    assert naming_poor_scans(require_blocks(dataset.everyone, ["subcortical"])).exclusions.empty
 
 
 def test_a_session_of_a_data_frame(tmp_path):
@@ -108,8 +111,61 @@ def test_motion_is_the_reason_where_it_cost_the_block_and_only_there(tiny):
     exclusions = require_blocks(dataset.everyone, ["correlation", "subcortical"]).exclusions.set_index("participant_id")
     assert exclusions.at["sub-02", "stage"] == "Too much motion"
     assert "40 of 100 volumes (40.0%) are censored for motion" in exclusions.at["sub-02", "reason"]
-    assert exclusions.loc["sub-05", ["stage", "reason"]].tolist() == ["Lacks a block", "has no correlation"]
+    assert exclusions.loc["sub-05", ["stage", "reason"]].tolist() == ["Lacks a block", "has no data for fMRI"]
     assert require_blocks(dataset.everyone, ["subcortical"]).exclusions.empty
+    unchecked = bidsapp.load_dataset(tiny.root, tiny.output, include=["retained_volumes>50"]).exclusions
+    assert unchecked.set_index("participant_id").loc["sub-02"].equals(exclusions.loc["sub-02"])
+
+
+def having(original, *visits):
+    """Gives the study's cohort, in which the first person has a visit for each of these lists of scans."""
+    cohort = bidsapp.load_dataset(original.root, original.output).everyone
+    first, *others = cohort.visits
+    (run,) = first.runs
+    scans = {"anat": first.records[0], "run": run}
+    lost = {
+        "moved": run.model_copy(update={"status": "excluded", "quality": {"volumes": 100, "retained_volumes": 60}}),
+        "failed": run.model_copy(update={"status": "failed"}),
+        "unfound": participant_record("01").model_copy(update={"status": "failed", "measures": run.measures}),
+    }
+    own = [
+        replace(
+            first,
+            records=tuple(scans[name] for name in names if name in scans),
+            unusable=tuple(lost[name] for name in names if name in lost),
+        )
+        for names in map(str.split, visits)
+    ]
+    return replace(cohort, visits=(*own, *others))
+
+
+@pytest.mark.parametrize(
+    ("visits", "blocks", "keeps_incomplete", "stage"),
+    [
+        (["moved"], ["correlation"], False, MOTION),
+        (["moved"], ["subcortical"], False, LACKS_BLOCK),
+        (["moved"], [], False, LACKS_BLOCK),  # too few have fMRI for it to be taken unasked
+        (["moved"], ["correlation", "subcortical"], False, LACKS_BLOCK),
+        (["moved"], ["correlation", "subcortical"], True, MOTION),
+        (["anat failed moved"], ["correlation"], False, MOTION),
+        (["anat failed"], ["correlation"], False, NO_FEATURES),
+        (["anat", "anat moved"], ["correlation"], False, MOTION),
+        (["anat unfound"], ["correlation"], False, NO_FEATURES),
+        (["unfound"], ["subcortical"], False, LACKS_BLOCK),
+        ([""], ["subcortical"], False, NO_FEATURES),
+    ],
+)
+def test_one_row_gives_the_cause_and_blames_no_scan_that_is_not_used(original, visits, blocks, keeps_incomplete, stage):
+    exclusions = require_blocks(having(original, *visits), blocks, keeps_incomplete=keeps_incomplete).exclusions
+    assert exclusions.loc[exclusions["participant_id"] == "sub-01", "stage"].tolist() == [stage]
+
+
+def test_a_doubt_about_the_atlas_costs_only_the_runs(tiny):
+    for path in list(tiny.series("01").parent.iterdir()):
+        path.with_name(path.name.replace("Gordon", "Glasser")).write_bytes(path.read_bytes())
+    assert tiny.participant("--participant-label", "01") == 1
+    (failure,) = (record for record in read_records(tiny.output, "01") if not record.is_scan)
+    assert [would_give(failure, [block]) for block in ("correlation", "subcortical")] == [True, False]
 
 
 def test_a_failed_scan_is_named_only_if_it_is_analysed(original):

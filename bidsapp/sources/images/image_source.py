@@ -86,7 +86,7 @@ class ImageSource(Source):
         image = self.chosen_image(scan, output.record)
         atlas = _atlas(settings)
         if settings.atlas and not given_atlas(settings.atlas, settings.voxel_size):
-            output.record.warnings.append(f"--atlas {settings.atlas} is no file, so the image's regions are AAL's.")
+            output.record.warnings.append(f"The atlas {settings.atlas} is no file, so the image's regions are AAL's.")
         extract_image(output, image, self.specs_of(output.record), atlas, _reference(image.block, settings))
 
     @abstractmethod
