@@ -111,10 +111,16 @@ def _first_screen(analysis: AnalysisView) -> dict[str, Any]:
         "headlines": [headline_of(view) for view in analysis.contrasts],
         "scored": ScoredPeople(analysis, summary.card) if summary.card else None,
         "findings": findings_of(summary),
-        "notes": [*_passed_over(summary), *denoising_departure(summary, analysis.recipe)],
+        "notes": [*_passed_over(summary), *_other_denoising(analysis)],
         "explanation": summary.target.wording.explanation,
         "warning": WARNING,
     }
+
+
+def _other_denoising(analysis: AnalysisView) -> Iterator[str]:
+    for sentence in denoising_departure(analysis.summary, analysis.recipe):
+        assert analysis.recipe
+        yield f"{sentence} The paper's way has a preset (--denoise {analysis.recipe.paper_denoising})."
 
 
 def _passed_over(summary: Summary) -> Iterator[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bidsapp.analysis.summary import ContrastSummary, Summary
 from bidsapp.analysis.verdict import Circularity, Conclusion, Gain, GainConclusion, Ranking, Verdict
+from bidsapp.cohort.criteria import criteria_in_words
 from bidsapp.findings.base import SIGNIFICANCE, Finding
 from bidsapp.recipes.building import Part, names_of_scores
 from bidsapp.report.pages import Table, metric_cell
@@ -210,7 +211,7 @@ def _design(view: ContrastView) -> Iterator[str]:
         n_others = view.summary.n_others
         who = f"other visits, of {n_others} people," if summary.takes_all_visits else f"{n_others} others"
         others = f"; {who} were only scored" if n_others else ""
-        yield f"The model was trained and judged on those who meet {in_words(recipe.train_on)}{others}."
+        yield f"The model was trained and judged on those with {criteria_in_words(recipe.train_on)}{others}."
     if summary.change:
         yield f"The features are changes per year, over a median of {summary.change.median_years:.1f} years."
 

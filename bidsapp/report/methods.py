@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bidsapp.analysis.summary import ContrastSummary, ExplanationSummary, Summary
 from bidsapp.cohort.covariates import COVARIATES
+from bidsapp.cohort.criteria import criteria_in_words
 from bidsapp.cohort.scans import LISTED
 from bidsapp.findings.saved_model import NewSites, UncheckedSites
 from bidsapp.learn import RegressOut
@@ -120,7 +121,7 @@ def _application(summary: Summary, card: Card) -> list[str]:
         others = f", so that {n_new} visits from other sites were not harmonised" if n_new else ""
         sentences.append(f"Its ComBat step used the parameters of its training sites{others}.")
     if summary.criteria:
-        sentences.append(f"People had to meet {in_words(summary.criteria)}.")
+        sentences.append(f"People had to have {criteria_in_words(summary.criteria)}.")
     sentences += exclusion_sentences(summary)
     if not summary.contrasts:
         sentences.append("No metrics were computed, as too few people with a known outcome were new to the model.")
@@ -147,7 +148,7 @@ def _sites(summary: Summary, card: Card) -> Iterator[str]:
         controls = in_words(site.text for site in card.local_sites)
         yield f"It {'was' if criteria else 'had been'} adapted by {controls}, while its weights stayed as they were."
         if criteria:
-            yield f"The controls from this study had to meet {in_words(criteria)}."
+            yield f"The controls from this study had to have {criteria_in_words(criteria)}."
         yield (
             "Each measure's shift and spread were estimated from the controls' residuals from the training norm, and "
             "undone for any visit from their site. The spreads were shrunken towards their block's (Smyth 2004). "
@@ -239,7 +240,7 @@ def _validation(summary: Summary, recipe: Recipe) -> list[str]:
     is_repeated = _is_repeated(summary)
     people = "; ".join(map(group_sizes, summary.contrasts))
     met = [*recipe.cohort.include, *recipe.train_on]
-    criteria = f" who met {in_words(met)}" if met else ""
+    criteria = f" with {criteria_in_words(met)}" if met else ""
     pooled = "each repeat's held-out predictions, and are averaged" if is_repeated else "the held-out predictions"
     sentences = [
         f"The participants{criteria} ({people}) were split by {scheme_in_words(summary, recipe)}.",
@@ -302,11 +303,11 @@ def exclusion_sentences(summary: Summary, opening: str = "Before that") -> Itera
         stages = "; ".join(f"{stage.lower()}: {count}" for stage, count in summary.left_out.items())
         yield f"{opening}, {total} {one if total == 1 else several} excluded ({stages})."
     if summary.exclusion_list:
-        parts = counted(summary.n_listed_parts, "single session or scan", "single sessions or scans")
+        parts = counted(summary.n_listed_parts, "single visit or measurement", "single visits or measurements")
         effect = f" It named {parts}." if summary.n_listed_parts else ""
         if not summary.n_listed_parts and LISTED not in summary.left_out:
             effect = " It left out nothing that the analysis would have used."
-        yield f"A list of exclusions by the authors ({summary.exclusion_list}) was applied with --exclude.{effect}"
+        yield f"A list of exclusions by the authors ({summary.exclusion_list}) was applied.{effect}"
 
 
 def _skipped_contrasts(summary: Summary, recipe: Recipe) -> Iterable[str]:
@@ -319,7 +320,7 @@ def _skipped_contrasts(summary: Summary, recipe: Recipe) -> Iterable[str]:
 def others_in_words(summary: Summary, contrast: ContrastSummary, recipe: Recipe) -> str:
     """Say who did not train. With all visits, someone can train at one visit and not at another."""
     others = f"Visits of {contrast.n_others} people" if summary.takes_all_visits else f"Another {contrast.n_others}"
-    return f"{others} did not meet {in_words(recipe.train_on)}"
+    return f"{others} did not have {criteria_in_words(recipe.train_on)}"
 
 
 def _others(summary: Summary, recipe: Recipe, contrast: ContrastSummary) -> Iterable[str]:
@@ -485,7 +486,7 @@ def denoising_departure(summary: Summary, recipe: Recipe | None) -> list[str]:
     if not paper or not (preset or tool) or preset == paper:
         return []
     used = f"denoised with the preset {preset}" if preset else f"processed by {tool}"
-    return [f"The fMRI data were {used}, not as in the paper (--denoise {paper})."]
+    return [f"The fMRI data were {used}, and not as in the paper."]
 
 
 def _step_names(steps: list[StepDescription]) -> Iterator[str]:

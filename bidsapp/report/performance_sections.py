@@ -9,6 +9,7 @@ import pandas as pd
 
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.learn.fusion import SHARE_NOTE
+from bidsapp.recipes.registry import STEPS, setting_in_words
 from bidsapp.report.charts import Axis, Histogram, Intervals, Spreads
 from bidsapp.report.headline import sizes_in_words
 from bidsapp.report.pages import Item, ReportFigure, Section, Table, folded, interval_cell, metric_cell
@@ -271,9 +272,18 @@ def _choices(view: ContrastView) -> Iterator[Table]:
         # The settings of several blocks' models have no common median.
         is_share = notes["quantity"].isin(shares)
         by_quantity = (notes[is_share] if is_share.any() else notes).groupby("quantity", sort=False)["value"]
-        texts = [_choice(shares.get(note, note), values, is_share=note in shares) for note, values in by_quantity]
+        texts = [
+            _choice(shares.get(note) or _setting(str(note)), values, is_share=note in shares)
+            for note, values in by_quantity
+        ]
         rows.append([model.title, "; ".join(texts)])
     yield Table("What the folds chose", ["Model", "Median over the fits (and range)"], rows, is_folded=True)
+
+
+def _setting(note: str) -> str:
+    """Put a fit's note into words. That of a tuned setting starts with its step's name."""
+    step, _, name = note.partition(" ")
+    return f"{setting_in_words(name)} ({STEPS[step].phrase})" if step in STEPS and name else note
 
 
 def _choice(name: str, values: pd.Series, *, is_share: bool) -> str:

@@ -1,11 +1,14 @@
 """Words each question's verdict as the results section of a paper."""
 
+import math
 from collections.abc import Iterable, Iterator
+
+import pandas as pd
 
 from bidsapp.analysis.crossvalidation import HALF
 from bidsapp.analysis.summary import Summary
 from bidsapp.analysis.verdict import Circularity, Comparison, Conclusion, Gain, GainConclusion, MetricValue, Ranking
-from bidsapp.findings.people import IncompletePeople
+from bidsapp.findings.people import GroupsDiffer, IncompletePeople, OutcomeFollows
 from bidsapp.findings.saved_model import NeedsRetraining
 from bidsapp.report.headline import RANKINGS, confounded_in_words, no_test_reason, sizes_in_words
 from bidsapp.report.methods import as_markdown, others_in_words
@@ -63,30 +66,45 @@ def tested_in_words(summary: Summary) -> str:
 
 
 def finding_sentences(analysis: AnalysisView) -> list[str]:
-    """Say what the checks found. The evidence is left out, as it can name people."""
-    summary = analysis.summary
-    titles = {view.summary.name: view.target.text for view in analysis.contrasts} if len(summary.contrasts) > 1 else {}
+    """Say what the checks found. The evidence is left out where it can name people."""
+    findings = analysis.summary.findings
+    sentences = []
+    for view in analysis.contrasts:
+        own = [finding for finding in findings if finding.contrast == view.summary.name]
+        where = f"In {view.target.wording.question}, the" if len(analysis.contrasts) > 1 else "The"
+        for kind, claim in ((GroupsDiffer, "groups differed in"), (OutcomeFollows, "outcome was associated with")):
+            variables = [f"{each.title} ({p_equals(each.p_value)})" for each in own if isinstance(each, kind)]
+            sentences += [f"{where} {claim} {in_words(variables)}."] if variables else []
+    told = (GroupsDiffer, OutcomeFollows, *_ABOUT_THE_PROGRAM)
+    titles = {view.summary.name: view.target.text for view in analysis.contrasts} if len(analysis.contrasts) > 1 else {}
     found: dict[str, list[str]] = {}
-    for finding in summary.findings:
-        if not isinstance(finding, _ABOUT_THE_PROGRAM):
+    for finding in findings:
+        if not isinstance(finding, told):
             found.setdefault(finding.text, []).extend(filter(None, [titles.get(finding.contrast or "")]))
-    texts = [text + (f" ({in_words(where)})" if where else "") for text, where in found.items()]
-    return [f"The checks of the cohort noted the following. {'. '.join(texts)}."] if texts else []
+    return sentences + [text + (f" ({in_words(where)})." if where else ".") for text, where in found.items()]
 
 
 def _people(view: ContrastView) -> Iterator[str]:
     summary = view.summary
     model = "the saved model" if view.analysis.summary.card else "the model"
-    yield f"For {view.target.wording.question}, {model} was tested on {sizes_in_words(summary.tested)}."
+    groups = f" ({sizes_in_words(summary.tested)})" if len(summary.tested) > 1 else ""
+    yield f"For {view.target.wording.question}, {model} was tested on {sum(summary.tested.values())} people{groups}."
     ages = view.rows("demographics", variable="age")
-    if len(ages):
-        means = [
-            f"{number(row['mean'], 1)} years (SD {number(row['sd'], 1)})" + f" in {row['class']}" * (len(ages) > 1)
-            for _, row in ages.iterrows()
-        ]
-        yield f"The mean age was {in_words(means)}."
+    if len(ages) and view.target.traits.compares_groups:
+        by_group = (f"{_age(own)} in {name}" for name, own in ages.groupby("class", sort=False))
+        yield f"The mean age was {in_words(by_group)}."
+    elif len(ages):
+        yield f"The mean age was {_age(ages)}."
     if view.analysis.recipe and summary.n_others:
         yield f"{others_in_words(view.analysis.summary, summary, view.analysis.recipe)} and were only scored."
+
+
+def _age(groups: pd.DataFrame) -> str:
+    """Write the mean and the standard deviation of these rows of demographics.tsv, taken together."""
+    sizes = groups["n"]
+    mean = sizes @ groups["mean"] / sizes.sum()
+    squares = (sizes - 1) @ groups["sd"] ** 2 + sizes @ (groups["mean"] - mean) ** 2
+    return f"{number(mean, 1)} years (SD {number(math.sqrt(squares / (sizes.sum() - 1)), 1)})"
 
 
 def _performance(view: ContrastView) -> Iterator[str]:

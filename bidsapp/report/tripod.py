@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from bidsapp.analysis.summary import Summary
-from bidsapp.cohort.criteria import criterion_in_words
+from bidsapp.cohort.criteria import criteria_in_words
 from bidsapp.models.card import Card
 from bidsapp.recipes.schema import Recipe
 from bidsapp.report.headline import plain_headlines
@@ -152,7 +152,7 @@ def _study(analysis: AnalysisView) -> Replies:
         sites = f"The people came from {counted(cohort['site'].nunique(), 'site', 'sites')}."
         yield "6a", Reply(sites, "Describe the setting, and say where the centres are.")
     criteria = (
-        f"People had to have {in_words(map(criterion_in_words, summary.criteria))}."
+        f"People had to have {criteria_in_words(summary.criteria)}."
         if summary.criteria
         else "The analysis set no criterion of its own."
     )
