@@ -88,7 +88,7 @@ class Table:
 
 @dataclass
 class Section:
-    """A section holds items under a heading. A folded one shows only the heading until it is opened or printed."""
+    """A section holds items under a heading. A folded one shows only the heading until it is opened, also in print."""
 
     title: str
     items: list["Item"] = field(default_factory=list)

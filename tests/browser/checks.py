@@ -74,8 +74,18 @@ def sideways_scroll(page):
                 yield f"scrolls sideways at {width} pixels, {state}"
 
 
+def unfold(page):
+    page.eval_on_selector_all("details", "folds => folds.forEach((fold) => fold.open = true)")
+
+
+def printed_sheets(page):
+    """The `squeezed` text of each sheet of A4."""
+    return [squeezed(sheet.extract_text()) for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages]
+
+
 def losses_in_print(page):
     """It changes the page, so it comes last."""
+    unfold(page)
     last_columns = page.evaluate(MARK_LAST_COLUMNS)
     paint = (
         "(marks, colour) => marks.map((mark) => mark.style = `${mark.style.cssText} color: rgb(${colour}); opacity: 1`)"

@@ -1,4 +1,4 @@
-"""Sorting and the contents; and that each check of a page can fail."""
+"""Sorting, the contents, folds and print; and that each check of a page can fail."""
 
 import socket
 
@@ -11,9 +11,12 @@ from tests.browser.checks import (
     faults_of,
     losses_in_print,
     opened,
+    printed_sheets,
     requests,
     script_errors,
     sideways_scroll,
+    squeezed,
+    unfold,
 )
 from tests.studies import people_frame
 
@@ -66,6 +69,36 @@ def test_the_contents_stay_in_reach(browser, report, width):
         page.goto(f"{report.as_uri()}#methods")
         assert page.evaluate("scrollY") > 1500
         assert 0 <= page.locator("nav a").first.bounding_box()["y"] < 100
+
+
+def test_a_link_opens_what_is_folded(browser, tmp_path):
+    path = tmp_path / "page.html"
+    folds = '<details id="outer"><summary>a</summary><details id="inner"><summary>b</summary>Found</details></details>'
+    path.write_text(page_of("").replace("<footer>", f'<a href="#inner">Link</a>{folds}<footer>'))
+    with opened(browser, path) as page:
+        found = page.locator("#outer[open] > #inner[open]")
+        assert not found.count()
+        for _ in range(2):  # the second time, the address stays the same
+            page.get_by_text("Link").click()
+            assert found.count()
+            page.eval_on_selector_all("details", "folds => folds.forEach((fold) => fold.open = false)")
+        page.goto("about:blank")
+        page.goto(f"{path.as_uri()}#inner")
+        assert found.count()
+
+
+@pytest.mark.parametrize("has_javascript", [True, False])
+def test_a_fold_is_printed_as_it_stands_with_headers_on_every_sheet(browser, tmp_path, has_javascript):
+    path = tmp_path / "page.html"
+    path.write_text(page_of(Table("Ranks", ["Person", "Value"], [["x", 1]] * 150, is_folded=True, is_sortable=True)))
+    with opened(browser, path, has_javascript=has_javascript) as page:
+        (sheet,) = printed_sheets(page)
+        assert squeezed("Ranks (folded") in sheet
+        assert "Person" not in sheet
+        unfold(page)
+        sheets = printed_sheets(page)
+        assert len(sheets) > 2
+        assert all("PersonValue" in sheet and "folded" not in sheet for sheet in sheets)
 
 
 @pytest.mark.parametrize(

@@ -32,19 +32,20 @@ for (const header of document.querySelectorAll("table.sortable th")) {
   header.append(button);
 }
 
-for (const link of document.querySelectorAll("nav a")) {
-  link.addEventListener("click", () => {
-    const target = document.getElementById(link.getAttribute("href").slice(1));
-    if (target instanceof HTMLDetailsElement) target.open = true;
-  });
+function unfold(address) {
+  const target = document.getElementById(decodeURIComponent(address.slice(1)));
+  const folds = [];
+  for (let element = target; element; element = element.parentElement) {
+    if (element instanceof HTMLDetailsElement && !element.open) folds.push(element);
+  }
+  for (const details of folds) details.open = true;
+  if (folds.length) target.scrollIntoView();
 }
 
-// For browsers whose style sheets cannot unfold anything.
-let unfolded = [];
-addEventListener("beforeprint", () => {
-  unfolded = [...document.querySelectorAll("details:not([open])")];
-  for (const details of unfolded) details.open = true;
-});
-addEventListener("afterprint", () => {
-  for (const details of unfolded) details.open = false;
+unfold(location.hash);
+addEventListener("hashchange", () => unfold(location.hash));
+// A link to the present address changes no hash.
+addEventListener("click", (event) => {
+  const link = event.target.closest('a[href^="#"]');
+  if (link) unfold(link.getAttribute("href"));
 });
