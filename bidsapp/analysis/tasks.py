@@ -157,11 +157,13 @@ def _site_names(covariates: pd.DataFrame) -> np.ndarray:
 
 
 def _confounder(spec: CovariateSpec, values: pd.Series, entries: np.ndarray) -> Confounder:
-    by_person = values.groupby(entries)
     if not spec.is_category:
-        return Confounder.of_numbers(spec.name, by_person.mean().to_numpy(dtype=float))
-    levels = by_person.agg(lambda visits: ", ".join(sorted(set(visits.dropna().astype(str)))))
-    return Confounder.of_categories(spec.name, levels.to_numpy(dtype=object), is_acquisition=spec.is_acquisition)
+        return Confounder.of_numbers(spec.name, values.groupby(entries).mean().to_numpy(dtype=float))
+    seen: list[set[str]] = [set() for _ in range(entries.max() + 1)]
+    for entry, value in zip(entries[values.notna().to_numpy()], values.dropna(), strict=True):
+        seen[entry].add(str(value))
+    levels = np.array([", ".join(sorted(names)) for names in seen], dtype=object)
+    return Confounder.of_categories(spec.name, levels, is_acquisition=spec.is_acquisition)
 
 
 def _families(visits: Sequence[Visit]) -> np.ndarray | None:
