@@ -15,6 +15,7 @@ from typing import Any
 from bidsapp.analysis.assembly import ExternalPlan, validate, validate_externally
 from bidsapp.analysis.permutations import PermutationTest, announce
 from bidsapp.analysis.plan import Analysis, Plan
+from bidsapp.analysis.subgroups import subgroup_columns
 from bidsapp.analysis.summary import Summary
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.dataset import Dataset
@@ -60,7 +61,7 @@ def evaluate(
         This is a built-in recipe's name, or a TOML file.
     apply_model : path or FittedModel, optional
         Score the dataset with this model, and train nothing. Of the analysis's options, only `match_on`,
-        `prevalence`, `horizon`, `permutations` and `seed` then apply.
+        `subgroups`, `prevalence`, `horizon`, `permutations` and `seed` then apply.
     ids_are_new : bool, default=False
         With `apply_model`, this says that an ID from the training set is another person here.
     same_site : bool, default=False
@@ -79,9 +80,9 @@ def evaluate(
         that in memory.
     **options
         `contrast`, `time_to`, `follow_up`, `horizon`, `predict`, `train_on`, `features`, `change`, `missing_blocks`,
-        `match_on`, `baseline`, `harmonize`, `adjust`, `cv`, `folds`, `repeats`, `permutations`, `test_comparisons`,
-        `learning_curve`, `seed`, `prevalence`, `at_sensitivity`, `at_specificity`, `n_cpus`, `mem_mb` and
-        `dask_scheduler` mean the same as the options of the command.
+        `match_on`, `baseline`, `subgroups`, `harmonize`, `adjust`, `cv`, `folds`, `repeats`, `permutations`,
+        `test_comparisons`, `learning_curve`, `seed`, `prevalence`, `at_sensitivity`, `at_specificity`, `n_cpus`,
+        `mem_mb` and `dask_scheduler` mean the same as the options of the command.
 
     Returns
     -------
@@ -120,6 +121,7 @@ def evaluate(
     model = apply_model if isinstance(apply_model, FittedModel) else FittedModel.load(apply_model)
     chosen, target = model.select(dataset, external_plan.horizon)
     chosen = chosen.using_columns(external_plan.match_on)
+    subgroup_columns(chosen, target, external_plan.subgroups)  # to stop before anyone is scored
     log_cohort(chosen, [target])
     application = Application(external_plan.prevalence, ids_are_new, same_site)
     model = model.adapted_in(chosen, target, criteria, resources, same_site=same_site)

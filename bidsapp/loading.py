@@ -47,8 +47,9 @@ def load_dataset(
     **options
         `include`, `exclude`, `label_column`, `clinical`, `columns`, `dictionary`, `block`, `participant_label`,
         `session_label`, `sessions`, `visit_window`, `task`, `space` and `denoise` work as in the command.
-        `block` may be a dict, as in `Dataset.from_frame`. With a recipe, `match_on`, `baseline`, `adjust`, `predict`,
-        `time_to`, `follow_up` and `train_on` name further columns to look up; `evaluate` must be given them too.
+        `block` may be a dict, as in `Dataset.from_frame`. With a recipe, `match_on`, `baseline`, `adjust`,
+        `subgroups`, `predict`, `time_to`, `follow_up` and `train_on` name further columns to look up; `evaluate` must
+        be given them too.
 
     Returns
     -------
@@ -76,7 +77,7 @@ def load_dataset(
     if apply_model is None:
         loaded = load_recipe(str(recipe or "auto"), overrides)
         plan = loaded.cohort
-        named = [*loaded.columns, *loaded.question_columns]
+        named = [*loaded.columns, *loaded.question_columns, *loaded.subgroups]
         wanted = Wanted(
             tables=loaded.block_names if recipe or features else None,
             columns=named if recipe else None,
@@ -86,6 +87,7 @@ def load_dataset(
         model = apply_model if isinstance(apply_model, FittedModel) else load_model(apply_model)
         plan = CohortPlan(**overrides.get("cohort", {}))
         named = [*model.card.covariates, *model.card.asked.columns, *overrides.get("match_on", [])]
+        named += overrides.get("subgroups", [])
         wanted = Wanted(
             tables=model.block_names,
             columns=named if recipe else None,

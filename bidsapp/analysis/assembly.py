@@ -20,7 +20,7 @@ from bidsapp.analysis.performance import Scored, Tables, performance_tables
 from bidsapp.analysis.permutations import null_table, why_no_test
 from bidsapp.analysis.plan import Analysis
 from bidsapp.analysis.products import Products
-from bidsapp.analysis.subgroups import subgroups_table
+from bidsapp.analysis.subgroups import compared_groupings, subgroups_table, with_subgroup_columns
 from bidsapp.analysis.summary import ContrastSummary, GroupStatistics, ModelSummary, Summary, summarise
 from bidsapp.analysis.tasks import FEWEST_TESTED, Members, Task
 from bidsapp.analysis.transfer import counts_of_answers, transfer_table
@@ -45,6 +45,7 @@ class ExternalPlan:
     """Holds the options that apply to a saved model, under their keywords."""
 
     match_on: Sequence[str] = ()
+    subgroups: Sequence[str] = ()
     same_site: bool = False
     local_controls: Sequence[str] = ()
     prevalence: float | None = None
@@ -64,6 +65,7 @@ class _Assembly:
     prevalence: float | None
     permutations: int
     seed: int
+    subgroups: Sequence[str]
 
     def __post_init__(self) -> None:
         self.products = Products(settings_file=RECIPE_FILE if self.recipe else SUMMARY_FILE)
@@ -80,7 +82,9 @@ class _Assembly:
         demographics = demographics_table(members)
         tables = performance_tables(models, aims, self.prevalence, sizes)
         tables |= error_tables(models[0], self.cohort_table, self.seed) | {"demographics": [demographics]}
-        tables["subgroups"] = [subgroups_table(models[0])]
+        tables["subgroups"] = [subgroups_table(models[0], self.cohort, self.subgroups)]
+        contrast.named_groupings = list(dict.fromkeys(map(self.cohort.covariate_name, self.subgroups)))
+        contrast.compared_groupings = compared_groupings(tables["subgroups"][0], contrast.headline_metric)
         self.add(contrast, tables)
         self.summary.findings += confounding(members, demographics, self.recipe)
         self.summary.findings += uneven_exclusions(self.cohort, members)
@@ -103,7 +107,14 @@ def validate(analysis: Analysis, resources: Resources) -> tuple[Summary, Product
     recipe, plan = analysis.recipe, analysis.recipe.validation
     matrix = analysis.matrix.values
     assembly = _Assembly(
-        summary, analysis.cohort, analysis.cohort_table, recipe, recipe.prevalence, plan.permutations, plan.seed
+        summary,
+        analysis.cohort,
+        analysis.cohort_table,
+        recipe,
+        recipe.prevalence,
+        plan.permutations,
+        plan.seed,
+        recipe.subgroups,
     )
     products = assembly.products
     models = {}
@@ -178,7 +189,10 @@ def validate_externally(
     summary.explanation.corrections = saved_corrections(explanation.model.estimator, explanation.model.layout)
     summary.findings += study_findings(card, target, scoring)
     cohort_rows = cohort_table(cohort, cohort.descriptors, scoring.matrix)
-    assembly = _Assembly(summary, cohort, cohort_rows, None, plan.prevalence, plan.permutations, plan.seed)
+    cohort_rows = with_subgroup_columns(cohort_rows, cohort, target, plan.subgroups)
+    assembly = _Assembly(
+        summary, cohort, cohort_rows, None, plan.prevalence, plan.permutations, plan.seed, plan.subgroups
+    )
     products = assembly.products
     products.add_rows("predictions", [scoring.table])
     summary.notes += add_explanation(products, explanation)

@@ -11,7 +11,7 @@ import pandas as pd
 from bidsapp.analysis.differences import differences_table
 from bidsapp.analysis.error_tables import gaps_table, with_gap_groups
 from bidsapp.analysis.performance import Scored, Tables, predictions_table, with_intervals
-from bidsapp.analysis.subgroups import subgroup_rows
+from bidsapp.analysis.subgroups import grouping_rows
 from bidsapp.analysis.tasks import Members, Task
 from bidsapp.learn.inspection import ByBlock
 from bidsapp.parallel import run_tasks
@@ -147,7 +147,7 @@ def _tables_with_others(task: Task, validation: CrossValidation, models: list[Sc
             tables["predictions"].append(predictions_table(others).assign(trained_on=False))
         if others and model is task.primary:
             everyone = np.ones(len(others.members.visits), dtype=bool)
-            tables["subgroups"] = [pd.DataFrame(subgroup_rows(others, "people", "who did not train", everyone))]
+            tables["subgroups"] = [pd.DataFrame(grouping_rows(others, "people", {"who did not train": everyone}))]
     return tables
 
 

@@ -63,11 +63,10 @@ class Scored:
             columns={name: values[kept] for name, values in self.columns.items()},
         )
 
-    def by_repeat(self, among: np.ndarray | None = None) -> Iterator[Predictions]:
-        """Return each repeat's predictions. `among` chooses members, with one boolean for each."""
-        chosen = np.arange(len(self.rows)) if among is None else np.flatnonzero(among[self.rows])
-        starts = np.flatnonzero(np.diff(self.repeat[chosen])) + 1
-        return map(self.pooled.among, np.split(chosen, starts))
+    def by_repeat(self) -> Iterator[Predictions]:
+        """Return each repeat's predictions."""
+        starts = np.flatnonzero(np.diff(self.repeat)) + 1
+        return map(self.pooled.among, np.split(np.arange(len(self.rows)), starts))
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:

@@ -12,6 +12,7 @@ import pandas as pd
 from bidsapp.analysis import checks
 from bidsapp.analysis.checks import cohort_table, with_descriptive_columns
 from bidsapp.analysis.selection import RecipeQuestion, needs_of
+from bidsapp.analysis.subgroups import subgroup_columns, with_subgroup_columns
 from bidsapp.analysis.summary import Summary, summarise
 from bidsapp.analysis.tasks import Members, Task, scored_among_holders
 from bidsapp.blocks.registry import BLOCKS
@@ -59,6 +60,7 @@ class Plan:
         question = RecipeQuestion(recipe, strict, folds_are_asked)
         cohort = select_cohort(dataset, needs_of(recipe), question)
         recipe = recipe.with_column_names(cohort.covariate_name)
+        subgroup_columns(cohort, question.targets[0], recipe.subgroups)  # to stop before anything is read
         layout = plan_layout(cohort, cohort.covariates, [*recipe.match_on, *recipe.baseline], recipe.adjust)
         layout = replace(layout, logged=_logged_levels(cohort, recipe), keeps_incomplete=recipe.keeps_incomplete)
         cohort = cohort.noting(*_head_size_notes(cohort, layout), *_part_notes(layout))
@@ -94,6 +96,7 @@ class Plan:
         cohort = replace(cohort, findings=(*checks.duplicate_data(cohort), *cohort.findings))
         summary = summarise(name, cohort, matrix, [task.summary() for task in tasks])
         table = cohort_table(cohort, covariates, matrix).join(cohort.image_likeness.add_prefix("likeness_"))
+        table = with_subgroup_columns(table, cohort, question.targets[0], self.preparation.recipe.subgroups)
         analysis = Analysis(cohort, self.preparation.recipe, matrix, tasks, table, summary)
         summary.fingerprint = _fingerprint(analysis)
         return analysis

@@ -47,13 +47,20 @@ TABLES = {
         "`metric` of `model` minus that of `reference`, on the same folds, with 95% intervals.",
         "fraction",
     ),
-    "subgroups": ("The primary model's metrics by sex, age band and site, with 95% intervals.", "fraction"),
+    "subgroups": (
+        "The primary model's metrics in subgroups, with 95% intervals. Each subgroup is matched anew. `p_difference` "
+        "tests whether a metric differs between a grouping's levels.",
+        "fraction; errors of a number are in its units",
+    ),
     "spread": (
         "Mean and percentiles of the main metric over the repeats. A spread, not a confidence interval.",
         "fraction",
     ),
     "repeats": ("The main metric in each repeat.", "fraction"),
-    "calibration": ("Observed against predicted shares, in bins of equal size, with the Brier score.", "fraction"),
+    "calibration": (
+        "Observed against predicted shares, in bins of equal size, with 95% intervals and the Brier score.",
+        "fraction",
+    ),
     "prevalence": ("Predictive values at a given prevalence, with 95% intervals.", "fraction"),
     "slopes": (
         "The calibration slope, and the intercept at a slope of 1, with 95% intervals. The ideals are 1 and 0.",

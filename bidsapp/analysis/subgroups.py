@@ -1,44 +1,127 @@
-"""Tabulates how well the primary model did in parts of the cohort."""
+"""Tabulates how well the primary model did in parts of the cohort, and tests whether the parts differ."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bidsapp.analysis.performance import Scored, with_intervals
+from bidsapp.cohort.cohort import Cohort
+from bidsapp.cohort.covariates import as_kind, beside, holds_categories, one_spelling
+from bidsapp.errors import InputError
+from bidsapp.targets import Target
 from bidsapp.targets.base import FEWEST_FOR_VALIDATION
-from bidsapp.targets.metrics import estimate_metrics
+from bidsapp.targets.heterogeneity import heterogeneity_p
+from bidsapp.targets.metrics import Estimate, estimate_metrics
 
-_AGE_BANDS = 3
+_USUAL_GROUPINGS = ("sex", "site", "age")
+_BANDS = 3
 
 
-def subgroups_table(scored: Scored) -> pd.DataFrame:
-    """Return the metrics for each sex, site and band of age that has enough people."""
+class _Subgroup(NamedTuple):
+    """Holds a subgroup's tested people and its metrics, whose influences run over the whole cohort's units."""
+
+    n_people: int
+    estimates: dict[str, Estimate]
+
+
+def subgroup_columns(cohort: Cohort, target: Target, names: Sequence[str]) -> pd.DataFrame:
+    """Return the named columns, with a row for each visit, or raise `InputError` if one is of no use.
+
+    They are read beside the cohort, and never join its covariates. So no model, matching or check can see them.
+    """
+    columns = {}
+    for name in map(cohort.covariate_name, names):
+        if (cohort.is_label(name) or name in cohort.label_covariates) and target.traits.compares_groups:
+            raise InputError(f"--subgroups cannot take {name}: each of its values is within one class. Leave it out.")
+        cells = cohort.cells_of(name)
+        is_category = holds_categories(name, cells)
+        values = as_kind(cells, is_category=is_category)
+        values = one_spelling(values) if is_category else values
+        if values.nunique() < 2:
+            fault = "is the same for everyone who has it" if values.nunique() else "is unknown for everyone"
+            raise InputError(f"In this cohort {name} {fault}, so --subgroups cannot divide by it. Leave it out.")
+        columns[name] = values
+    return pd.DataFrame(columns, index=range(len(cohort.visits)))
+
+
+def with_subgroup_columns(table: pd.DataFrame, cohort: Cohort, target: Target, names: Sequence[str]) -> pd.DataFrame:
+    """Return the rows of cohort.tsv with the named columns."""
+    return beside(table, subgroup_columns(cohort, target, names).add_prefix("subgroup_"))
+
+
+def subgroups_table(scored: Scored, cohort: Cohort, names: Sequence[str]) -> pd.DataFrame:
+    """Return the metrics of each subgroup that has enough people: first by the named columns, then by the usual."""
+    members = scored.members
+    named = subgroup_columns(cohort, members.target, names).set_axis([visit.row for visit in cohort.visits])
+    groupings = {str(name): values for name, values in named.loc[[visit.row for visit in members.visits]].items()}
+    groupings |= {name: members.covariates[name] for name in _USUAL_GROUPINGS if name in members.covariates}
     rows = []
-    for grouping, values in _subgroups(scored.members.covariates).items():
-        for level in values.dropna().sort_values().unique():
-            among = (values == level).to_numpy()
-            rows += subgroup_rows(scored, grouping, level, among)
+    for grouping, values in groupings.items():
+        if values.nunique() > 1:
+            rows += grouping_rows(scored, grouping, levels_of(values))
     return pd.DataFrame(rows)
 
 
-def subgroup_rows(scored: Scored, grouping: str, level: str, among: np.ndarray) -> list[dict]:
-    """Return the plain metrics of some members, or no rows if they are too few."""
-    problem = scored.members.problem
-    people = problem.people[among]
+def compared_groupings(table: pd.DataFrame, metric: str) -> list[str]:
+    """Return the groupings that have this metric in several of their subgroups."""
+    groupings = table.loc[table["metric"] == metric, "grouping"] if len(table) else pd.Series()
+    return list(dict.fromkeys(groupings[groupings.duplicated()]))
+
+
+def levels_of(values: pd.Series) -> dict[str, np.ndarray]:
+    """Return who is in each level of a category, or in each third of a number. Equal numbers stay together."""
+    if not pd.api.types.is_float_dtype(values):
+        levels = sorted(
+            values.dropna().unique(), key=lambda level: (level.isdigit() and len(level), level)
+        )  # 9, then 10
+        return {level: (values == level).to_numpy() for level in levels}
+    bands = ((values.rank() - 0.5) * _BANDS // values.count()).to_numpy()
+    masks = [bands == band for band in np.unique(bands[~np.isnan(bands)])]
+    ends = _written({end for mask in masks for end in (values[mask].min(), values[mask].max())})
+    return {" to ".join(dict.fromkeys((ends[values[mask].min()], ends[values[mask].max()]))): mask for mask in masks}
+
+
+def _written(numbers: set[float]) -> dict[float, str]:
+    """Write numbers with three digits, or with as many as it takes to keep their whole parts and tell them apart."""
+    for digits in count(max(3, *(len(f"{abs(number):.0f}") for number in numbers))):
+        texts = {number: f"{number:.{digits}g}" for number in numbers}
+        if len(set(texts.values())) == len(numbers):
+            break
+    return texts
+
+
+def grouping_rows(scored: Scored, grouping: str, levels: dict[str, np.ndarray]) -> list[dict]:
+    """Return the rows of one grouping. `levels` choose members, and `p_difference` tests a metric between them."""
+    subgroups = {level: found for level, among in levels.items() if (found := _subgroup(scored, among))}
+    p_values = {
+        metric.name: heterogeneity_p(_of_metric(subgroups.values(), metric.name))
+        for metric in scored.members.target.scorer.metrics
+    }
+    return [
+        scored.keys | {"grouping": grouping, "level": level, "n": n} | row | {"p_difference": p_values[row["metric"]]}
+        for level, (n, estimates) in subgroups.items()
+        for row in with_intervals(estimates)
+    ]
+
+
+def _of_metric(subgroups: Iterable[_Subgroup], metric: str) -> list[Estimate]:
+    return [subgroup.estimates[metric] for subgroup in subgroups if metric in subgroup.estimates]
+
+
+def _subgroup(scored: Scored, among: np.ndarray) -> _Subgroup | None:
+    """Judge some members, or return None if they are too few."""
+    whole = scored.members.problem
     n_tested = scored.members.count_people(scored.rows[among[scored.rows]])
-    if problem.target.limiting_sample_size(problem.outcomes[among], people) < FEWEST_FOR_VALIDATION or not n_tested:
-        return []
-    # Weights that make the whole cohort's groups alike do not do so for a part of it.
-    plain = [metric for metric in problem.target.scorer.metrics if not metric.is_matched]
-    estimates = estimate_metrics(plain, scored.by_repeat(among), problem.n_units)
-    keys = scored.keys | {"grouping": grouping, "level": level, "n": n_tested}
-    return [keys | row for row in with_intervals(estimates)]
-
-
-def _subgroups(covariates: pd.DataFrame) -> dict[str, pd.Series]:
-    groupings = {name: covariates[name] for name in ("sex", "site") if name in covariates}
-    if "age" in covariates and covariates["age"].nunique() > 2:
-        ages = covariates["age"]
-        bands = pd.qcut(ages, _AGE_BANDS, labels=False, duplicates="drop")
-        titles = {band: f"{within.min():.3g} to {within.max():.3g}" for band, within in ages.groupby(bands)}
-        groupings["age"] = bands.map(titles).astype(pd.CategoricalDtype(list(dict.fromkeys(titles.values()))))
-    return {name: values for name, values in groupings.items() if values.nunique() > 1}
+    size = whole.target.limiting_sample_size(whole.outcomes[among], whole.people[among])
+    if size < FEWEST_FOR_VALIDATION or not n_tested:
+        return None
+    # Weights that make the whole cohort's groups alike do not do so for a part of it, so it is matched anew.
+    own = scored.of_only(scored.members.among(among))
+    in_whole = whole.units[among][own.members.problem.unit_rows]
+    repeats = (replace(predictions, units=in_whole[predictions.units]) for predictions in own.by_repeat())
+    metrics = [metric for metric in whole.target.scorer.metrics if whole.matching.overlaps or not metric.is_matched]
+    return _Subgroup(n_tested, estimate_metrics(metrics, repeats, whole.n_units))

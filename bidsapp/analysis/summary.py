@@ -120,6 +120,8 @@ class ContrastSummary(BaseModel):
     points: list[OperatingPoint] = []  # with the saved model's thresholds
     refits_for_points: bool = False  # in inner folds, for want of leave-one-out scores
     compares_gaps: bool = False
+    named_groupings: list[str] = []  # the columns by which subgroups were asked for
+    compared_groupings: list[str] = []  # all that have the headline's metric in several subgroups
     best_column: BestColumn | None = None
     n_others: int = 0  # people who were scored but did not train
     folds: int = 1

@@ -555,6 +555,17 @@ OPTIONS = (
         see=_SEE_COLUMNS,
     ),
     Option(
+        "--subgroups",
+        Topic.VALIDATION,
+        "group",
+        "Further columns of your tables by which performance is broken down, beside sex, site and age. A number is cut "
+        "into thirds. No model changes.",
+        metavar="COLUMN",
+        many=True,
+        recipe_key="subgroups",
+        see="[Subgroups](report.md#subgroups)",
+    ),
+    Option(
         "--harmonize",
         Topic.VALIDATION,
         "training",

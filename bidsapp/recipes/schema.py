@@ -246,6 +246,7 @@ class Recipe(_Section):
     adjust: list[str] = []
     match_on: list[str] = []
     baseline: list[str] = []
+    subgroups: list[str] = []
     volumes: Literal["linear", "log"] = "linear"
     version_dependent_labels: Literal["keep", "exclude"] = "keep"
     prevalence: Share | None = None
@@ -291,8 +292,8 @@ class Recipe(_Section):
         return aims + ([Aim("specificity", self.at_specificity)] if self.at_specificity else [])
 
     def with_column_names(self, name_of: Callable[[str], str]) -> Self:
-        """Return a copy that names each covariate once, by the name that a dataset has for it."""
-        lists = {"match_on": self.match_on, "baseline": self.baseline, "adjust": self.adjust}
+        """Return a copy that names each column once, by the name that a dataset has for it."""
+        lists = {key: getattr(self, key) for key in ("match_on", "baseline", "adjust", "subgroups")}
         return self.model_copy(update={key: list(dict.fromkeys(map(name_of, names))) for key, names in lists.items()})
 
     @model_validator(mode="after")

@@ -14,8 +14,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ft2font import LoadFlags
+from matplotlib.transforms import blended_transform_factory
 
 from bidsapp.report.figure_files import BLUE, COLOURS, FONT, FONT_POINTS, GREY, MM, RED, Chart
+from bidsapp.wording import estimate, interval, p_equals
 
 # In mm.
 _PLOT_HEIGHT = 72
@@ -23,6 +25,8 @@ _TITLE_WIDTH = 54  # of an axis
 _TEXT_WIDTH = 64  # of a legend's entry or a row's name
 _ROW_GAP = 1.2
 _MATRIX_WIDTH = 56
+_FOREST_NAME_WIDTH = 50
+_FOREST_PLOT = (76, 150)  # its left and right ends
 _STEM = 22  # the middle of the flow chart's stem
 _BRANCH_END = 34
 _PADDING = 2
@@ -54,8 +58,9 @@ class Lines(Chart):
     """This chart draws a curve or points for each value of the column `by`, the first in bold.
 
     A step holds its value until the next x, as a survival curve does. `band` names the columns with the ends of an
-    interval of y. The series among the `references`, such as the baseline, are grey. `has_diagonal` adds the line y =
-    x, and `level` a horizontal line at that y.
+    interval of y, which points get as bars. The series among the `references`, such as the baseline, are grey.
+    `has_diagonal` adds the line y = x, and `level` a horizontal line at that y. The legend names each series, or has
+    the `entry` of its first row.
     """
 
     x: Axis
@@ -66,6 +71,8 @@ class Lines(Chart):
     references: tuple[str, ...] = ()
     has_diagonal: bool = False
     level: float | None = None
+    entry: Callable[[Any], str] | None = None
+    legend_title: str = ""
 
     def draw(self, figure: Figure, numbers: pd.DataFrame) -> None:
         axes = figure.add_subplot()
@@ -76,7 +83,7 @@ class Lines(Chart):
         series = numbers.groupby(self.by, sort=False) if self.by else [("", numbers)]
         for (name, rows), marker in zip(series, cycle(_MARKERS)):
             dashes, colour = next(reference_looks if name in self.references else looks)
-            (handles[str(name)],) = axes.plot(
+            (handles[self.entry(rows.iloc[0]) if self.entry else str(name)],) = axes.plot(
                 rows[self.x.column],
                 rows[self.y.column],
                 color=colour,
@@ -88,7 +95,9 @@ class Lines(Chart):
                 markeredgewidth=0,
                 alpha=0.6 if self.style == "points" else 1,
             )
-            if self.band:
+            if self.band and self.style in ("points", "joined points"):
+                axes.vlines(rows[self.x.column], rows[self.band[0]], rows[self.band[1]], color=colour, linewidth=0.8)
+            elif self.band:
                 low, high = (rows[column] for column in self.band)
                 step: Literal["post"] | None = "post" if self.style == "steps" else None
                 axes.fill_between(rows[self.x.column], low, high, step=step, color=colour, alpha=0.15, linewidth=0)
@@ -100,7 +109,7 @@ class Lines(Chart):
             axes.plot([start, end], [start, end], scalex=False, scaley=False, zorder=1, **_GUIDE)
         if self.level is not None:
             axes.axhline(self.level, zorder=1, **_GUIDE)
-        _finish_plot(figure, handles if self.by else {})
+        _finish_plot(figure, handles if self.by else {}, self.legend_title)
 
 
 @dataclass(frozen=True)
@@ -169,6 +178,51 @@ class Intervals(_Dots):
         levels = _name_rows(figure, [axes], numbers[self.names])
         axes.hlines(levels, numbers["ci_low"], numbers["ci_high"], color=BLUE, linewidth=1.2)
         self.add_dots(axes, numbers[self.x.column], levels)
+
+
+class Forest(_Dots):
+    """This chart draws intervals under the heading of their `grouping`, with its `p_difference`, and their figures.
+
+    Each row has `n` people. The first is that of everyone, and has no grouping.
+    """
+
+    def draw(self, figure: Figure, numbers: pd.DataFrame) -> None:
+        figure.set_layout_engine(None)
+        axes = figure.add_axes((0, 0, 1, 1))
+        across = blended_transform_factory(figure.transFigure, axes.transData)
+        width = figure.get_figwidth() / MM
+        depth = 0.0
+
+        def add_row(name: str, indent: float, cells: tuple[str, str], weight: str = "normal") -> float:
+            nonlocal depth
+            text = wrapped(name, _FOREST_NAME_WIDTH)
+            level = depth + (height_of(text) + _ROW_GAP) / 2
+            depth += height_of(text) + _ROW_GAP
+            axes.text(indent / width, level, text, transform=across, va="center", weight=weight)
+            for end, cell in zip((_FOREST_PLOT[0] - _GAP, width - 1), cells, strict=True):
+                axes.text(end / width, level, cell, transform=across, va="center", ha="right", weight=weight)
+            return level
+
+        add_row("Subgroup", 1, ("People", "Estimate (95% CI)"), "bold")
+        levels = []
+        grouping = None
+        for row in numbers.to_dict("records"):
+            if pd.notna(row["grouping"]) and row["grouping"] != grouping:
+                grouping, p_value = row["grouping"], row["p_difference"]
+                depth += _ROW_GAP
+                add_row(grouping, 1, ("", p_equals(p_value) if pd.notna(p_value) else ""), "bold")
+            figures = f"{estimate(row[self.x.column])} ({interval(row['ci_low'], row['ci_high'])})"
+            levels.append(add_row(row[self.names], _GAP if grouping else 1, (str(row["n"]), figures)))
+        axes.axvline(numbers[self.x.column].iloc[0], color=BLUE, linewidth=0.6, alpha=0.5, zorder=1)
+        axes.hlines(levels, numbers["ci_low"], numbers["ci_high"], color=BLUE, linewidth=1.2)
+        self.add_dots(axes, numbers[self.x.column], np.array(levels))
+        axes.set(yticks=[], ylim=(depth + _ROW_GAP, 0))
+        axes.spines["left"].set_visible(False)
+        foot = 7 + height_of(axes.get_xlabel())
+        height = depth + _ROW_GAP + foot
+        left, right = _FOREST_PLOT
+        axes.set_position((left / width, foot / height, (right - left) / width, 1 - foot / height))
+        figure.set_figheight(height * MM)
 
 
 class Spreads(_Dots):
@@ -242,13 +296,13 @@ def _set_axis(axes: Axes, which: Literal["x", "y"], axis: Axis) -> None:
         axes.set(**{f"{which}lim": (low - margin, high + margin)})
 
 
-def _finish_plot(figure: Figure, handles: dict[str, Artist]) -> None:
+def _finish_plot(figure: Figure, handles: dict[str, Artist], title: str = "") -> None:
     """Put the legend below the plot, where it can cover nothing, and enlarge the figure to hold it."""
     entries = [wrapped(name, _TEXT_WIDTH) for name in handles]
     n_columns = 2 if all(width_of(entry) < 28 for entry in entries) else 1
-    legend_height = sum(height_of(entry) + 1 for entry in entries[::n_columns])
+    legend_height = sum(height_of(entry) + 1 for entry in entries[::n_columns]) + (LINE_MM + 1 if title else 0)
     if entries:
-        figure.legend(list(handles.values()), entries, loc="outside lower center", ncols=n_columns)
+        figure.legend(list(handles.values()), entries, loc="outside lower center", ncols=n_columns, title=title or None)
     figure.set_figheight((_PLOT_HEIGHT + legend_height) * MM)
 
 

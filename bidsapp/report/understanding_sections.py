@@ -51,7 +51,7 @@ def points_in_words(view: ContrastView) -> Iterator[str]:
 
 
 def _benefit_in_words(view: ContrastView) -> str:
-    """Describe the longest run of thresholds at which the primary model beats the simpler choices."""
+    """Describe the thresholds at which the primary model beats the simpler choices."""
     own = view.rows("benefit", model=view.primary.name).set_index("threshold")
     best_rival = own["net_benefit_of_treating_all"].clip(lower=0)
     rivals = ["treating all", "treating none"]
@@ -63,9 +63,12 @@ def _benefit_in_words(view: ContrastView) -> str:
     if not runs:
         return f"At no threshold does the model have a higher net benefit than the best of {in_words(rivals)}."
     longest = max(runs, key=len)
+    span = f"{'from' if len(longest) > 1 else 'at'} {' to '.join(map(percent, sorted({longest[0], longest[-1]})))}"
+    if len(runs) > 1:
+        span = f"in {len(runs)} separate ranges, the longest {span}"
     return (
-        f"The model is ahead of {in_words(rivals)} at {is_ahead.sum()} of {len(own)} thresholds, in one run from "
-        f"{percent(longest[0])} to {percent(longest[-1])}. The curves have no intervals, so a small lead may be chance."
+        f"The model is ahead of {in_words(rivals)} at {is_ahead.sum()} of {len(own)} thresholds, {span}. "
+        "The curves have no intervals, so a small lead may be chance."
     )
 
 
@@ -114,10 +117,12 @@ def _decision_curve(view: ContrastView) -> Iterator[Item]:
         f"Decision curves of held-out people, without matching, where the share of {_cases(view)} is {share}. Net "
         "benefit is the cases found per person, less the false alarms weighed by the odds of the risk."
     )
+    if view.summary.repeats > 1:
+        caption += f" The curves pool the predictions of all {view.summary.repeats} repeats."
     yield view.figure("benefit", caption, numbers[["model_title", "threshold", "net_benefit"]], chart)
     advice = ""
     if view.target.traits.takes_prevalence and not view.summary.prevalence:
-        advice = " If the disease is rarer where the model would be used, give that share with --prevalence."
+        advice = " Where the disease is rarer than in this cohort, the curves need to be drawn for that prevalence."
     yield _benefit_in_words(view) + advice
 
 

@@ -1,9 +1,9 @@
-"""The calibration of predictions: slope and intercept (Van Calster et al. 2019), and conformal limits."""
+"""The calibration of predictions: slope and intercept (Van Calster et al. 2019), shares, and conformal limits."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 _NEWTON_STEPS = 100
 _SUREST = 1e-9  # a probability of 0 or 1 has no logit
@@ -99,6 +99,35 @@ def _first_coefficient(design: np.ndarray, offset: np.ndarray, is_case: np.ndarr
         if np.abs(step).max() < 1e-9:
             break
     return Coefficient(float(coefficients[0]), influences[:, 0])
+
+
+def share_interval(is_case: np.ndarray, weights: np.ndarray, units: np.ndarray) -> tuple[float, float]:
+    """Return Wilson's 95% interval of a weighted share, on the effective number of units.
+
+    Repeats, visits and relatives are no new evidence. The number is Kish's, from each unit's whole weight, or that
+    which the share's sandwich variance implies if this is smaller.
+
+    Parameters
+    ----------
+    is_case : ndarray of bool, shape (n_rows,)
+    weights : ndarray of shape (n_rows,)
+    units : ndarray of int, shape (n_rows,)
+        A unit is a family, or a person without relatives.
+
+    Returns
+    -------
+    low, high : float
+    """
+    shares = weights / weights.sum()
+    share = np.clip(shares @ is_case, 0, 1)
+    n = 1 / np.sum(np.bincount(units, shares) ** 2)
+    variance = np.sum(np.bincount(units, shares * (is_case - share)) ** 2)
+    if variance > _ROUNDING**2:
+        n = min(n, share * (1 - share) / variance)
+    z = stats.norm.ppf(0.975)
+    margin = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
+    low, high = np.clip((share + z**2 / (2 * n) + np.array([-margin, margin])) / (1 + z**2 / n), 0, 1)
+    return float(low), float(high)
 
 
 def conformal_limit(

@@ -58,7 +58,7 @@ class Scorer(ABC):
     chance : float
         This is the main metric of a model that knows nothing.
     subgroup_metrics : tuple of str
-        A report shows these for each sex, site and age.
+        A report's table of subgroups shows these.
     """
 
     names: tuple[str, ...]

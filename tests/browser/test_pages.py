@@ -4,7 +4,7 @@ import pytest
 
 from bidsapp.demo.simulation import simulate_study
 from bidsapp.settings import Resources
-from tests.browser.checks import faults_of, opened, requests, script_errors
+from tests.browser.checks import faults_of, opened, printed_sheets, requests, script_errors
 from tests.studies import COARSE, QUICK, alzlearn
 
 # To check a further analysis, add its name and its options here. {group} is the folder of the earlier ones.
@@ -21,7 +21,7 @@ ANALYSES = {
         "volumes": "--contrast AD:CN --include age>=65 --features subcortical",
         "comparison": "--compare auto volumes age",
     },
-    "paquid": {"auto": "--time-to dementia --follow-up years --features tests --horizon 10"},
+    "paquid": {"auto": "--time-to dementia --follow-up years --features tests --horizon 10 --subgroups mmse"},
     "abide": {
         "auto": "--contrast ASD:control --include site!=NYU",
         "applied": "--apply-model {group}/auto/contrast-ASDvscontrol_model --include site=NYU",
@@ -54,6 +54,11 @@ def test_every_kind_of_page(browser, output, has_javascript):
     # The smallest of the people's pages tends to be that of someone who was left out.
     pages = [*others, *people[:1], *people[-1:]]
     assert [fault for path in pages for fault in faults_of(browser, path, has_javascript=has_javascript)] == []
+
+
+def test_print_is_short(browser, output):
+    with opened(browser, output / "group_auto.html") as page:
+        assert len(printed_sheets(page)) <= 15
 
 
 def test_viewers_work_offline_and_are_not_printed(browser, output):

@@ -12,8 +12,11 @@ from bidsapp import wording
 from bidsapp.analysis.networks import edges_by_network, edges_by_region, map_by_region
 from bidsapp.blocks.voxels import aal_file, grey_matter
 from bidsapp.report.pages import largest
+from bidsapp.report.targets import presentation_of
 from bidsapp.report.targets.classes import confusion_counts
+from bidsapp.report.view import AnalysisView
 from bidsapp.store.mentions import Mentions
+from tests.questions.frames import evaluate, value
 from tests.studies import people_frame, read_tsv
 
 
@@ -92,3 +95,13 @@ def test_ids_are_links_only_to_pages_that_exist(tmp_path):
     assert read_tsv(tmp_path / "group/auto/models.tsv").iloc[0].tolist() == ["ADvsCN", "fusion", "All blocks"]
     # A figure's numbers have the name of this table too.
     assert "pattern_stability" in bidsapp.Result.read(tmp_path).tables["contrast-ADvsCN_weights"]
+
+
+@pytest.mark.parametrize("labels", [("AD", "CN"), ("AD", "MCI", "CN")])
+def test_the_legend_of_the_roc_curves_gives_the_plain_aucs(tmp_path, labels):
+    result = evaluate(bidsapp.Dataset.from_frame(people_frame(labels)), contrast=":".join(labels), folds=2, repeats=2)
+    (view,) = AnalysisView(result.summary, result.recipe, result.products, tmp_path).contrasts
+    figure = next(presentation_of(view.target).performance(view))
+    aucs = read_tsv(next(tmp_path.glob("*_roc.tsv"))).groupby("curve", sort=False)["auc"].first()
+    assert (aucs.iloc[0] if len(labels) == 2 else aucs.mean()) == pytest.approx(value(result), rel=1e-5)
+    assert re.findall(r"AUC (\d\.\d\d)", figure.svg.decode()) == [f"{auc:.2f}" for auc in aucs]

@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from PIL import Image
 
 from bidsapp.report.brains import GlassEdges
-from bidsapp.report.charts import Axis, Bars, Flow, Histogram, Intervals, Lines, Matrix, Spreads
+from bidsapp.report.charts import Axis, Bars, Flow, Forest, Histogram, Intervals, Lines, Matrix, Spreads
 from bidsapp.report.figure_files import journal_style, lacks_letters, laid_out, write_figure
 from tests.studies import read_tsv
 
@@ -31,6 +31,7 @@ CHARTS = {
     "histogram": (Histogram(X, "Count", *NAMES[:2]), ROWS),
     "bars": (Bars("name", (X, X)), ROWS),
     "intervals": (Intervals("name", X, 0.5), ROWS),
+    "forest": (Forest("name", X, 0.5), ROWS.assign(grouping=[None, *NAMES[:1], *NAMES[2:]], n=12345, p_difference=0)),
     "spreads": (Spreads("name", X), ROWS),
     "matrix": (
         Matrix(Axis("name", "True"), Axis("other", "Predicted"), "x", lambda cell: "1,234\n100%"),

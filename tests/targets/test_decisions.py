@@ -11,9 +11,12 @@ from scipy import special
 
 import bidsapp
 from bidsapp.errors import InputError
+from bidsapp.report.understanding_sections import _benefit_in_words
+from bidsapp.report.view import AnalysisView
 from bidsapp.stats.survival import survival_outcomes
 from bidsapp.targets import Number, TimeToEvent
 from bidsapp.targets.operating_points import Aim
+from bidsapp.targets.scoring import RISK_THRESHOLDS
 from bidsapp.validation.problem import Problem
 from tests.facts import naming
 from tests.questions.frames import HIPPOCAMPI, evaluate, only_model, people, reloaded
@@ -151,3 +154,20 @@ def test_calibration_slopes_equal_statsmodels(target):
         assert_allclose(
             [ours[name].value, *ours[name].interval(1)], [theirs.params[0], *theirs.conf_int()[0]], rtol=1e-5
         )
+
+
+@pytest.mark.parametrize(
+    ("ahead", "words"),
+    [
+        ([*range(9, 20)], "at 11 of 99 thresholds, from 10% to 20%."),
+        ([4, *range(9, 20)], "at 12 of 99 thresholds, in 2 separate ranges, the longest from 10% to 20%."),
+        ([4], "at 1 of 99 thresholds, at 5%."),
+    ],
+)
+def test_the_sentence_on_the_decision_curve_counts_its_ranges(diagnosed, ahead, words):
+    products = diagnosed.products.copy()
+    curves = products.tables["benefit"]
+    is_ahead = (curves["model"] == "fusion") & curves["threshold"].isin(RISK_THRESHOLDS[ahead])
+    products.tables["benefit"] = curves.assign(net_benefit=1.0 * is_ahead)
+    (view,) = AnalysisView(diagnosed.summary, diagnosed.recipe, products).contrasts
+    assert words in _benefit_in_words(view)

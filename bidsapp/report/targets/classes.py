@@ -11,9 +11,10 @@ from bidsapp.report.charts import Axis, Lines, Matrix
 from bidsapp.report.pages import Item, ReportFigure, Table, folded, interval_cell
 from bidsapp.report.targets.general import Presentation, calibration_figure
 from bidsapp.report.view import ContrastView
+from bidsapp.stats.auc import auc
 from bidsapp.targets import Classes
 from bidsapp.targets.classes.conversion import CONVERTING, STABLE, horizon_months
-from bidsapp.wording import estimate, in_words, percent, quantity, signed
+from bidsapp.wording import estimate, in_words, quantity, signed
 
 _MOST_CURVES = 12
 _MOST_RIVAL_CONFUSIONS = 3
@@ -114,9 +115,8 @@ def mean_roc(predictions: pd.DataFrame, positive: str, column: str) -> pd.DataFr
     """Return the sensitivity at each false-positive rate, averaged over the repeats."""
     curves = []
     for _, rows in predictions.groupby("repeat"):
-        people = rows["participant_id"].factorize()[0]
         false_positive_rate, sensitivity, _ = roc_curve(
-            rows["truth"] == positive, rows[column], sample_weight=1 / np.bincount(people)[people]
+            rows["truth"] == positive, rows[column], sample_weight=_person_weights(rows)
         )
         curves.append(np.interp(_FALSE_POSITIVE_RATES, false_positive_rate, sensitivity))
     rates = np.append(0, _FALSE_POSITIVE_RATES)
@@ -144,7 +144,12 @@ def confusion_counts(predictions: pd.DataFrame, classes: tuple[str, ...]) -> pd.
 
 
 def _curves_of_models(view: ContrastView, names: list[str]) -> dict[str, pd.DataFrame]:
-    return {view.models[name].title: mean_roc(view.judged(name), view.target.groups[0], "score") for name in names}
+    curves = {}
+    for name in names:
+        row = view.row("metrics", model=name, metric=view.target.scorer.main.name)
+        curve = mean_roc(view.judged(name), view.target.groups[0], "score")
+        curves[view.models[name].title] = curve.assign(auc=np.nan if row is None else row.value)
+    return curves
 
 
 def _main_roc(view: ContrastView) -> ReportFigure:
@@ -153,33 +158,55 @@ def _main_roc(view: ContrastView) -> ReportFigure:
         names = [model.name for model in view.summary.models if model.part not in (None, "combined")]
         return _roc(view, "roc", _curves_of_models(view, names), "")
     rows = view.judged(view.primary.name)
-    curves = {f"{name} against the rest": mean_roc(rows, name, f"score_{name}") for name in classes}
+    curves = {
+        f"{name} against the rest": mean_roc(rows, name, f"score_{name}").assign(auc=_mean_auc(rows, name))
+        for name in classes
+    }
     return _roc(view, "roc", curves, f"{view.primary.title}: ")
 
 
+def _mean_auc(predictions: pd.DataFrame, positive: str) -> float:
+    """Return one class's AUC against the rest. The metrics hold only the mean of these over the classes."""
+    areas = []
+    for _, rows in predictions.groupby("repeat"):
+        is_case = (rows["truth"] == positive).to_numpy()
+        areas.append(auc(rows[f"score_{positive}"].to_numpy(), is_case, _person_weights(rows)))
+    return float(np.mean(areas))
+
+
+def _person_weights(rows: pd.DataFrame) -> np.ndarray:
+    people = rows["participant_id"].factorize()[0]
+    return 1 / np.bincount(people)[people]
+
+
 def _roc(view: ContrastView, name: str, curves: dict[str, pd.DataFrame], subject: str) -> ReportFigure:
+    """Draw curves, each with its `auc` in the legend."""
     baseline = view.summary.model("baseline")
+    numbers = pd.concat(curves, names=["curve", None]).reset_index("curve")
     chart = Lines(
         Axis("false_positive_rate", "1 - specificity", (0, 1)),
         Axis("sensitivity", "Sensitivity", (0, 1)),
         by="curve",
         references=(baseline.title,) if baseline else (),
         has_diagonal=True,
+        entry=lambda row: f"{row.curve}: AUC {estimate(row.auc)}",
+        legend_title="Without matching",
     )
-    numbers = pd.concat(curves, names=["curve", None]).reset_index("curve")
-    return view.figure(name, f"{subject}ROC curves of held-out people, without matching.", numbers, chart)
+    return view.figure(
+        name, f"{subject}ROC curves of held-out people, and their AUCs, without matching.", numbers, chart
+    )
 
 
 def _confusion(view: ContrastView, model: str) -> ReportFigure:
     rows = view.judged(model)
-    caption = f"{view.models[model].title}: held-out people, and their share of the true class, without matching."
+    caption = f"{view.models[model].title}: held-out people, by the class with their highest score, without matching."
     if rows["participant_id"].duplicated().any():
         caption += " Each counts once, under the class that they were given most often."
     chart = Matrix(
         Axis("truth", "True class"),
         Axis("predicted", "Predicted class"),
         "share",
-        lambda cell: f"{cell.people}\n{percent(cell.share)}",
+        lambda cell: str(cell.people),  # a share would read as a second sensitivity
     )
     name = f"model-{list(view.models).index(model) + 1}_confusion"
     return view.figure(name, caption, confusion_counts(rows, view.target.groups), chart)
@@ -213,7 +240,7 @@ def _single_draws(view: ContrastView) -> Iterator[Table]:
         samples = [of_model[metric.name] for metric in metrics]
         cells = [(estimate(sample.mean()), f"± {estimate(sample.std())}") for sample in samples]
         rows.append([view.models[str(name)].title, *cells])
-    note = "Mean ± SD over the random hidden layers. The tables above are for their averaged output."
+    note = "Mean ± SD over the random hidden layers, without matching. The tables above are for their averaged output."
     columns = ["Model", *(metric.title for metric in metrics)]
     yield Table("Single draws of the ELM", columns, rows, note, is_folded=True, is_sortable=True)
 

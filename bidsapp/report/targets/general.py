@@ -1,5 +1,6 @@
 """The presentation that suits any target. It describes what `Target`, `Scorer` and `AnswerRules` do by default."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -154,13 +155,17 @@ def calibration_figure(
     """Yield the plot of calibration.tsv, with these titles of its axes. The caption gives the rival's Brier score."""
     bins = view.rows("calibration", model=view.primary.name)
     if len(bins):
+        ends = [end for end in ("ci_low", "ci_high") if end in bins]
+        intervals = ", with 95% intervals in which a person counts once" if ends else ""
         caption = (
-            f"{view.primary.title}: {heading}, in bins of equal size. The Brier score is "
+            f"{view.primary.title}: {heading}, in bins of equal size{intervals}. The Brier score is "
             f"{estimate(bins['brier'].iloc[0])}; {rival} {estimate(bins[rival_column].iloc[0])}."
         )
-        x, y = Axis("predicted_share", predicted, (0, 1)), Axis("observed_share", observed, (0, 1))
-        chart = Lines(x, y, style="joined points", has_diagonal=True)
-        yield view.figure("calibration", caption, bins[[x.column, y.column]], chart)
+        # The risks of a rare event would fill only a corner.
+        limits = (0, math.ceil(10 * bins[["predicted_share", "observed_share", *ends]].max().max()) / 10)
+        x, y = Axis("predicted_share", predicted, limits), Axis("observed_share", observed, limits)
+        chart = Lines(x, y, style="joined points", band=("ci_low", "ci_high") if ends else None, has_diagonal=True)
+        yield view.figure("calibration", caption, bins[[x.column, y.column, *ends]], chart)
 
 
 def _heading(column: Any) -> str:

@@ -53,7 +53,7 @@ class SurvivalCurves(Chart):
                 table.text(tick, level, str(count), ha="center", va="center", color=colour)
         axes.axvline(self.horizon, color=GREY, linestyle=":", linewidth=0.8)
         axes.set(ylim=(-0.02, 1.02), xlim=(-0.06 * longest, 1.06 * longest), xticks=ticks)
-        axes.set(xlabel="Years since the scan", ylabel=wrapped(self.y_title, _PLOT_HEIGHT))
+        axes.set(xlabel="Years of follow-up", ylabel=wrapped(self.y_title, _PLOT_HEIGHT))
         axes.tick_params(labelbottom=True)
         table.set_yticks(range(len(groups)), [str(name).split()[0].capitalize() for name in groups])
         table.set(ylim=(len(groups) - 0.5, -0.5), frame_on=False)
@@ -151,12 +151,13 @@ class SurvivalPresentation(Presentation):
             yield f"The outcome was the time to {target.event}, as the column {target.follow_up} gave it."
         else:
             yield (
-                f"The outcome was the time from the scan to the first visit with {target.event}, whatever later visits "
-                "showed. Others were censored at their last visit."
+                f"The outcome was the time from the start of follow-up to the first visit with {target.event}, "
+                "whatever later visits showed. Others were censored at their last visit."
             )
         yield (
-            "Death counted as censoring. No feature or covariate came from a later visit than the scan's, or from over "
-            f"{DAYS_OF_A_VISIT} days after it, but for age, site and what cannot change."
+            "Death counted as censoring. Follow-up started at the visit whose features were used. No feature or "
+            f"covariate came from a later visit, or from over {DAYS_OF_A_VISIT} days after it, but for age, site and "
+            "what cannot change."
         )
 
     def learning(self, contrast: ContrastSummary) -> Iterator[str]:

@@ -14,6 +14,7 @@ from scipy import special, stats
 from bidsapp.findings.base import SIGNIFICANCE
 from bidsapp.learn.base import Variants
 from bidsapp.stats.auc import auc, placements
+from bidsapp.stats.calibration import share_interval
 from bidsapp.stats.confounding import overlap_weights, propensity_scores
 from bidsapp.stats.group_tests import compare_counts
 from bidsapp.stats.shuffling import shuffled_groups
@@ -233,10 +234,14 @@ class ClassScorer(Scorer):
         weights = np.repeat(predictions.weights, len(codes))
         class_shares = np.average(is_member, axis=0, weights=predictions.weights)
         bins = np.array_split(np.argsort(predicted, kind="stable"), min(CALIBRATION_BINS, len(predicted)))
+        units = np.repeat(predictions.units, len(codes))
+        lows, highs = np.transpose([share_interval(observed[rows], weights[rows], units[rows]) for rows in bins])
         return pd.DataFrame(
             {
                 "predicted_share": [np.average(predicted[rows], weights=weights[rows]) for rows in bins],
                 "observed_share": [np.average(observed[rows], weights=weights[rows]) for rows in bins],
+                "ci_low": lows,
+                "ci_high": highs,
                 "brier": np.average((predicted - observed) ** 2, weights=weights),
                 "brier_of_class_shares": np.mean(class_shares * (1 - class_shares)),
             }

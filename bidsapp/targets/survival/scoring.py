@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import stats
 
 from bidsapp.stats.auc import placements
+from bidsapp.stats.calibration import share_interval
 from bidsapp.stats.concordance import concordance, pair_counts
 from bidsapp.stats.risk_sets import ComparablePairs, RiskSets, cox_coefficients
 from bidsapp.stats.shuffling import Likelihood, shuffled_rows
@@ -243,10 +244,13 @@ class SurvivalScorer(Scorer):
         n_events = weights @ (is_event(outcomes) & (outcomes["time"] <= self.horizon))
         n_bins = min(int(np.clip(n_events // _EVENTS_PER_BIN, *_CALIBRATION_BINS)), len(risks))
         bins = np.array_split(np.argsort(risks, kind="stable"), n_bins)
+        lows, highs = np.transpose([self._observed_interval(predictions, rows) for rows in bins])
         return pd.DataFrame(
             {
                 "predicted_share": [np.average(risks[rows], weights=weights[rows]) for rows in bins],
                 "observed_share": [self._observed_risk(predictions, rows) for rows in bins],
+                "ci_low": lows,
+                "ci_high": highs,
                 "brier": brier.value,
                 "brier_of_overall_risk": brier_of_overall.value,
             }
@@ -283,3 +287,10 @@ class SurvivalScorer(Scorer):
 
     def _observed_risk(self, predictions: Predictions, rows: np.ndarray | slice) -> float:
         return kaplan_meier(predictions.outcomes[rows], predictions.weights[rows]).risk(self.horizon)
+
+    def _observed_interval(self, predictions: Predictions, rows: np.ndarray) -> tuple[float, float]:
+        """Return the interval of `_observed_risk`, which is the share of cases once the lost are made up for."""
+        if np.isnan(self._observed_risk(predictions, rows)):
+            return np.nan, np.nan
+        has_event, stands_for = self.states(predictions.outcomes[rows], predictions.weights[rows])
+        return share_interval(has_event, predictions.weights[rows] * stands_for, predictions.units[rows])
