@@ -1,7 +1,7 @@
 """How often the test between subgroups rejects, where performance is equal and where it differs.
 
 Each cohort has 30 features that follow age, as the outcome does. A ridge model is validated by five folds, twice, and
-each subgroup is matched anew on age. Give a number to simulate fewer or more than 300 cohorts of each kind.
+each subgroup is matched anew on age, sex and site. Give a number to simulate other than 300 cohorts of each kind.
 """
 
 import sys
@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from bidsapp.findings.base import SIGNIFICANCE
+from bidsapp.stats.confounding import Adjustment
 from bidsapp.stats.survival import is_event, survival_outcomes
 from bidsapp.targets import Classes, Number, TimeToEvent
 from bidsapp.targets.base import FEWEST_FOR_VALIDATION
@@ -18,14 +19,14 @@ from bidsapp.targets.matching import Confounder
 from bidsapp.targets.metrics import estimate_metrics
 from bidsapp.validation.problem import Problem
 
-N_FEATURES, N_FOLDS, N_REPEATS, PENALTY = 30, 5, 2, 100
+N_FEATURES, N_SITES, N_FOLDS, N_REPEATS, PENALTY = 30, 5, 5, 2, 100
 CLASSES = Classes.parse("AD:CN", ["AD", "CN"])
 NUMBER = Number("score", "score")
 TIME = TimeToEvent("dementia", "years", 2.0)
 # The question, the people, the visits of each, and the strength of the features' signal in each subgroup.
 SCENARIOS = [
-    *((CLASSES, n, 1, [effect] * k) for n, k in ((80, 2), (200, 3), (200, 8)) for effect in (0, 1.2)),
-    *((NUMBER, 120, n_visits, [effect] * 3) for n_visits in (1, 3) for effect in (0, 1.2)),
+    *((CLASSES, n, 1, [effect] * k) for n, k in ((80, 2), (200, 3)) for effect in (0, 1.2)),
+    *((NUMBER, n, n_visits, [effect] * 3) for n, n_visits in ((60, 1), (120, 3)) for effect in (0, 1.2)),
     *((TIME, 200, 1, [effect] * 2) for effect in (0, 1.2)),
     (CLASSES, 200, 1, [0.4, 1.6]),
     (NUMBER, 120, 1, [0.4, 1.6]),
@@ -71,17 +72,26 @@ def p_values(target, n_people, n_visits, effects, rng):
     repeats = [np.outer(scores, [1, -1] if target is CLASSES else [1]) for scores in repeats]
     names = [target.scorer.matched.name, *target.scorer.subgroup_metrics]
     metrics = [target.scorer.metric(name) for name in names]
+    sexes, sites = rng.integers(2, size=n_people)[people], rng.integers(N_SITES, size=n_people)[people]
     by_level = []
     for level in range(len(effects)):
         rows = np.flatnonzero(levels == level)
         if target.limiting_sample_size(outcomes[rows], people[rows]) >= FEWEST_FOR_VALIDATION:
             own = np.unique(people[rows], return_inverse=True)[1]
-            problem = Problem(
-                target, rows, outcomes[rows], own, 0 * own, None, [Confounder.of_numbers("age", ages[rows])]
-            )
+            confounders = [
+                Confounder.of_numbers("age", ages[rows]),
+                Confounder.of_categories("sex", sexes[rows]),
+                Confounder.of_categories("site", sites[rows], is_acquisition=True),
+            ]
+            problem = Problem(target, rows, outcomes[rows], own, 0 * own, None, confounders)
             predictions = [replace(problem.predictions(scores[rows]), units=people[rows]) for scores in repeats]
-            by_level.append(estimate_metrics(metrics, predictions, n_people))
-    return {name: heterogeneity_p([found[name] for found in by_level if name in found]) for name in names}
+            n_columns = Adjustment(problem.matching.adjustment, problem.weights).rank
+            by_level.append((estimate_metrics(metrics, predictions, n_people), n_columns))
+    found = {}
+    for metric in metrics:
+        compared = [(each[metric.name], n * metric.is_matched) for each, n in by_level if metric.name in each]
+        found[metric.name] = heterogeneity_p([estimate for estimate, _ in compared], [n for _, n in compared])
+    return found
 
 
 def main(n_cohorts=300):

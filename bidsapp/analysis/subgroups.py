@@ -12,20 +12,26 @@ from bidsapp.analysis.performance import Scored, with_intervals
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.covariates import as_kind, beside, holds_categories, one_spelling
 from bidsapp.errors import InputError
+from bidsapp.stats.confounding import Adjustment
 from bidsapp.targets import Target
 from bidsapp.targets.base import FEWEST_FOR_VALIDATION
 from bidsapp.targets.heterogeneity import heterogeneity_p
-from bidsapp.targets.metrics import Estimate, estimate_metrics
+from bidsapp.targets.metrics import Estimate, Metric, estimate_metrics
 
 _USUAL_GROUPINGS = ("sex", "site", "age")
 _BANDS = 3
 
 
 class _Subgroup(NamedTuple):
-    """Holds a subgroup's tested people and its metrics, whose influences run over the whole cohort's units."""
+    """Holds a subgroup's metrics, whose influences run over the whole cohort's units.
+
+    It `is_comparable` if a repeat tests enough of its people. Its matched metrics allow for `n_adjusted` columns.
+    """
 
     n_people: int
     estimates: dict[str, Estimate]
+    is_comparable: bool
+    n_adjusted: int
 
 
 def subgroup_columns(cohort: Cohort, target: Target, names: Sequence[str]) -> pd.DataFrame:
@@ -75,9 +81,8 @@ def compared_groupings(table: pd.DataFrame, metric: str) -> list[str]:
 def levels_of(values: pd.Series) -> dict[str, np.ndarray]:
     """Return who is in each level of a category, or in each third of a number. Equal numbers stay together."""
     if not pd.api.types.is_float_dtype(values):
-        levels = sorted(
-            values.dropna().unique(), key=lambda level: (level.isdigit() and len(level), level)
-        )  # 9, then 10
+        # Codes sort as numbers do: 9 before 10.
+        levels = sorted(values.dropna().unique(), key=lambda level: (level.isdigit() and len(level), level))
         return {level: (values == level).to_numpy() for level in levels}
     bands = ((values.rank() - 0.5) * _BANDS // values.count()).to_numpy()
     masks = [bands == band for band in np.unique(bands[~np.isnan(bands)])]
@@ -98,30 +103,36 @@ def grouping_rows(scored: Scored, grouping: str, levels: dict[str, np.ndarray]) 
     """Return the rows of one grouping. `levels` choose members, and `p_difference` tests a metric between them."""
     subgroups = {level: found for level, among in levels.items() if (found := _subgroup(scored, among))}
     p_values = {
-        metric.name: heterogeneity_p(_of_metric(subgroups.values(), metric.name))
-        for metric in scored.members.target.scorer.metrics
+        metric.name: _p_difference(subgroups.values(), metric) for metric in scored.members.target.scorer.metrics
     }
-    return [
-        scored.keys | {"grouping": grouping, "level": level, "n": n} | row | {"p_difference": p_values[row["metric"]]}
-        for level, (n, estimates) in subgroups.items()
-        for row in with_intervals(estimates)
-    ]
+    rows = []
+    for level, subgroup in subgroups.items():
+        keys = scored.keys | {"grouping": grouping, "level": level, "n": subgroup.n_people}
+        rows += [keys | row | {"p_difference": p_values[row["metric"]]} for row in with_intervals(subgroup.estimates)]
+    return rows
 
 
-def _of_metric(subgroups: Iterable[_Subgroup], metric: str) -> list[Estimate]:
-    return [subgroup.estimates[metric] for subgroup in subgroups if metric in subgroup.estimates]
+def _p_difference(subgroups: Iterable[_Subgroup], metric: Metric) -> float:
+    compared = [each for each in subgroups if each.is_comparable and metric.name in each.estimates]
+    n_adjusted = [each.n_adjusted for each in compared] if metric.is_matched else None
+    return heterogeneity_p([each.estimates[metric.name] for each in compared], n_adjusted)
 
 
 def _subgroup(scored: Scored, among: np.ndarray) -> _Subgroup | None:
     """Judge some members, or return None if they are too few."""
-    whole = scored.members.problem
+    whole, target = scored.members.problem, scored.members.target
     n_tested = scored.members.count_people(scored.rows[among[scored.rows]])
-    size = whole.target.limiting_sample_size(whole.outcomes[among], whole.people[among])
-    if size < FEWEST_FOR_VALIDATION or not n_tested:
+    if target.limiting_sample_size(whole.outcomes[among], whole.people[among]) < FEWEST_FOR_VALIDATION or not n_tested:
         return None
     # Weights that make the whole cohort's groups alike do not do so for a part of it, so it is matched anew.
     own = scored.of_only(scored.members.among(among))
-    in_whole = whole.units[among][own.members.problem.unit_rows]
-    repeats = (replace(predictions, units=in_whole[predictions.units]) for predictions in own.by_repeat())
-    metrics = [metric for metric in whole.target.scorer.metrics if whole.matching.overlaps or not metric.is_matched]
-    return _Subgroup(n_tested, estimate_metrics(metrics, repeats, whole.n_units))
+    problem = own.members.problem
+    in_whole = whole.units[among][problem.unit_rows]
+    repeats = [replace(predictions, units=in_whole[predictions.units]) for predictions in own.by_repeat()]
+    # A holdout tests only some of the people at a time.
+    sizes = [target.limiting_sample_size(predictions.outcomes, predictions.people) for predictions in repeats]
+    is_comparable = bool(np.median(sizes) >= FEWEST_FOR_VALIDATION)
+    is_matched = is_comparable and whole.matching.overlaps
+    metrics = [metric for metric in target.scorer.metrics if is_matched or not metric.is_matched]
+    n_adjusted = Adjustment(problem.matching.adjustment, np.ones(len(problem.entry_rows))).rank
+    return _Subgroup(n_tested, estimate_metrics(metrics, repeats, whole.n_units), is_comparable, n_adjusted)

@@ -109,7 +109,7 @@ def _differences_in_words(view: ContrastView, compared: pd.DataFrame, differing:
     measure = _metric(view).words
     tested = compared.dropna(subset="p_difference")["grouping"].unique()
     if not len(tested):
-        return f"The {measure} does not vary within these subgroups, so no difference between them could be tested."
+        return f"These subgroups are too small or too uniform for a test of whether the {measure} differs."
     if not differing:
         return (
             f"The {measure} does not clearly differ by {in_words(map(_title, tested), 'or')}. "

@@ -137,3 +137,19 @@ def test_a_subgroup_without_any_error_is_compared():
     assert heterogeneity_p([perfect, guessing]) < 0.01
     assert heterogeneity_p([perfect, replace(perfect)]) == 1
     assert np.isnan(heterogeneity_p([perfect]))
+
+
+def test_correlations_of_few_people_get_fishers_test():
+    estimates = [
+        Estimate(r, np.repeat(np.eye(2)[side], 20) / 1000, 20, "correlation") for side, r in enumerate((0.2, 0.7))
+    ]
+    z = (np.arctanh(0.7) - np.arctanh(0.2)) / np.sqrt(2 / (20 - 3 - 4))
+    assert heterogeneity_p(estimates, [4, 4]) == pytest.approx(2 * stats.t.sf(z, 80))
+
+
+def test_subgroups_of_which_a_holdout_tests_few_are_not_compared():
+    dataset = bidsapp.Dataset.from_frame(people_frame(n_people=48))
+    table = evaluate(dataset, cv="holdout", folds=None, repeats=3).tables["subgroups"]
+    assert "auc" in set(table["metric"])
+    assert "auc_matched" not in set(table["metric"])
+    assert table["p_difference"].isna().all()
