@@ -24,6 +24,7 @@ from bidsapp.report.methods_models import (
     saved_model_sentences,
 )
 from bidsapp.report.references import Reference, bibtex_of, cited_in, with_doi
+from bidsapp.report.subgroup_section import subgroup_methods
 from bidsapp.report.targets import presentation_of
 from bidsapp.sources.freesurfer.vertex_maps import SURFACE_FWHM
 from bidsapp.stats.clusters import CLUSTER_FORMING_P
@@ -402,7 +403,7 @@ def _group_statistics(summary: Summary, contrast: ContrastSummary, recipe: Recip
 
 
 def _understanding(contrast: ContrastSummary, *, is_applied: bool = False) -> Iterator[str]:
-    """Describe the calibration, decisions, errors and learning curve, as far as the contrast has them."""
+    """Describe the calibration, decisions, subgroups, errors and learning curve, as far as the contrast has them."""
     methods = presentation_of(contrast.target)
     if "slopes" in contrast.tables:
         yield f"The calibration slope and the intercept at a slope of 1 (Van Calster 2019) came from {methods.slopes}."
@@ -423,6 +424,7 @@ def _understanding(contrast: ContrastSummary, *, is_applied: bool = False) -> It
             f", with the probabilities moved to a prevalence of {contrast.prevalence:g}" if contrast.prevalence else ""
         )
         yield f"Decision curves (Vickers 2006) gave the net benefit at risks of 1% to 99%{methods.benefit}{moved}."
+    yield from subgroup_methods(contrast)
     if "traits" in contrast.tables:
         one = ", taking one person of each family" if contrast.n_families else ""
         yield (

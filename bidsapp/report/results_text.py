@@ -12,6 +12,7 @@ from bidsapp.findings.people import GroupsDiffer, IncompletePeople, OutcomeFollo
 from bidsapp.findings.saved_model import NeedsRetraining
 from bidsapp.report.headline import RANKINGS, confounded_in_words, no_test_reason, sizes_in_words
 from bidsapp.report.methods import as_markdown, others_in_words
+from bidsapp.report.subgroup_section import subgroup_sentences
 from bidsapp.report.targets import presentation_of
 from bidsapp.report.transfer_tables import held_in_words
 from bidsapp.report.view import AnalysisView, ContrastView
@@ -35,7 +36,9 @@ def results_of(analysis: AnalysisView) -> list[str]:
     for view in analysis.contrasts:
         paragraphs.append([*_people(view), *_performance(view)])
         if view.verdict.matched:
-            paragraphs += [[*_gain(view, view.verdict.gain), *_comparisons(view), *_learning(view)]]
+            paragraphs += [
+                [*_gain(view, view.verdict.gain), *_comparisons(view), *subgroup_sentences(view), *_learning(view)]
+            ]
     if not analysis.contrasts:
         paragraphs[0].append("Too few people who were new to the model had a known outcome to judge it.")
     return [" ".join(sentences) for sentences in paragraphs if sentences]
