@@ -4,13 +4,10 @@ The classes and the MMSE are OASIS-1's, and the time to dementia is PAQUID's.
 """
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from confounded_cohorts import AUTO
-from confounded_outcomes import AUTO_FOR, NUMBER, TIME
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import StackingRegressor
@@ -23,16 +20,13 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 from timing import timed
 
-from bidsapp.learn import GramRidgeRegressor, RegressionFusion, Standardize
+from bidsapp import Dataset
+from bidsapp.analysis.permutations import PermutationTest
+from bidsapp.evaluation import plan_analysis
 from bidsapp.learn.ridge import PENALTIES
-from bidsapp.stats.survival import survival_outcomes
-from bidsapp.targets import Classes
-from bidsapp.targets.matching import Confounder
-from bidsapp.validation.permutation import labelings, null_statistics, permutation_units, pooled_scores, score_labelings
-from bidsapp.validation.problem import Problem
-from bidsapp.validation.splits import blind_splits
+from bidsapp.settings import Resources
 
-PERMUTATIONS, STOCK_PERMUTATIONS = 1000, 9
+PERMUTATIONS, STOCK_PERMUTATIONS = 1000, 3
 
 
 class PlainHeadSize(TransformerMixin, BaseEstimator):
@@ -44,17 +38,19 @@ class PlainHeadSize(TransformerMixin, BaseEstimator):
         return X[:, :-1] - self.model_.predict(X[:, -1:])
 
 
-def ratio(title, problem, X, auto, stock, y, scoring):
-    """Our CPU time over theirs. Ours includes the conditional labelings, and the matching of each."""
-    splits = blind_splits(problem, "kfold", 0)
+def ratio(title, table, features, question, X, stock, y, scoring):
+    """Our CPU time over theirs, on auto's own repeated folds. Ours includes the labelings, and the matching of each."""
+    table = table.assign(participant_id=[f"sub-{row:03d}" for row in range(len(table))])  # keeps the rows in order
+    dataset = Dataset.from_frame(table, block=features)
+    analysis = plan_analysis(dataset, "auto", question).load("", Resources(1), None)
+    (task,) = analysis.tasks
+    assert len(task.members.visits) == len(X)
+    splits = task.permutation_splits
 
     def test():
-        fresh = replace(problem)
-        units, labels = permutation_units(splits, {"auto": auto}, PERMUTATIONS), labelings(fresh, PERMUTATIONS, 0)
-        scores = [score_labelings(fresh, {"auto": auto}, unit.split, labels, X) for unit in units]
-        return null_statistics(fresh, pooled_scores(fresh, units, scores), labels)
+        return PermutationTest(task, {task.primary.name: 0}, None).run(analysis.matrix.values, Resources(1))
 
-    ours, _ = timed(test, repeats=3)
+    ours, _ = timed(test, repeats=2)
     folds = [(split.train, split.test) for split in splits]
     seconds, _ = timed(
         lambda: permutation_test_score(stock, X, y, cv=folds, n_permutations=STOCK_PERMUTATIONS, scoring=scoring)
@@ -64,41 +60,37 @@ def ratio(title, problem, X, auto, stock, y, scoring):
     return ours / theirs
 
 
-def problem_of(target, people, outcomes):
-    rows = np.arange(len(people))
-    age = Confounder.of_numbers("age", people.age.to_numpy(float))
-    sex = Confounder.of_categories("sex", people.sex.to_numpy())
-    return Problem(target, rows, outcomes, rows, np.zeros_like(rows), None, [age, sex])
-
-
 def on_oasis(root):
     volumes = pd.read_csv(root / "derivatives/freesurfer/aseg_table.tsv", sep="\t", index_col=0).dropna(axis=1)
     people = pd.read_csv(root / "participants.tsv", sep="\t", index_col=0).query("age >= 60").join(volumes, how="inner")
-    X = people[[*volumes.filter(regex="^(?!Brain(Mask|Seg)|Intra)"), "IntraCranialVol"]].to_numpy("f4")
+    structures = list(volumes.loc[:, volumes.nunique() > 1].filter(regex="^(?!Brain(Mask|Seg)|Intra)"))
+    X = people[[*structures, "IntraCranialVol"]].to_numpy("f4")
+    table = people[["age", "sex", "diagnosis", "mmse", *structures]].assign(eTIV=people["IntraCranialVol"])
+    features = {"volumes": structures}
     prepared = (SimpleImputer(), FunctionTransformer(np.log1p), PlainHeadSize(), StandardScaler())
     penalties = np.multiply(PENALTIES, X.shape[1])
 
     y = (people["diagnosis"] == "CN").to_numpy(int)
     calibrated = CalibratedClassifierCV(RidgeClassifierCV(penalties, class_weight="balanced"), ensemble=False)
-    problem = problem_of(Classes.parse("AD:CN", {"AD", "CN"}), people, y)
-    of_classes = ratio("classes", problem, X, AUTO, make_pipeline(*prepared, calibrated), y, "roc_auc")
+    stock = make_pipeline(*prepared, calibrated)
+    of_classes = ratio("classes", table, features, {"contrast": "AD:CN"}, X, stock, y, "roc_auc")
 
     y = people["mmse"].to_numpy(float)
     stacked = StackingRegressor([("ridge", RidgeCV(penalties))], LinearRegression(positive=True))
-    problem = problem_of(NUMBER, people, y)
-    return of_classes, ratio("a number", problem, X, AUTO_FOR[NUMBER], make_pipeline(*prepared, stacked), y, "r2")
+    stock = make_pipeline(*prepared, stacked)
+    return of_classes, ratio("a number", table, features, {"predict": "mmse"}, X, stock, y, "r2")
 
 
 def on_paquid(root):
     tests = pd.read_csv(root / "phenotype/tests.tsv", sep="\t", index_col=0)
     people = pd.read_csv(root / "participants.tsv", sep="\t", index_col=0).query("years > 0").join(tests)
-    problem = problem_of(TIME, people, survival_outcomes(people["dementia"], people["years"]))
-    auto = TIME.answers.wrap_estimator(
-        RegressionFusion([("tests", make_pipeline(Standardize(), GramRidgeRegressor()))])
-    )
+    table = people[["age", "sex", "dementia", "years", *tests]]
+    question = {"time_to": "dementia", "follow_up": "years", "features": ["tests"]}
     stock = make_pipeline(SimpleImputer(), StandardScaler(), CoxPHSurvivalAnalysis())
     y = Surv.from_arrays(people["dementia"] == 1, people["years"])
-    return ratio("a time", problem, people[tests.columns].to_numpy("f4"), auto, stock, y, None)
+    return ratio(
+        "a time", table, {"tests": list(tests)}, question, people[tests.columns].to_numpy("f4"), stock, y, None
+    )
 
 
 if __name__ == "__main__":

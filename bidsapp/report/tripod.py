@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from bidsapp.analysis.summary import Summary
+from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.cohort.criteria import criteria_in_words
 from bidsapp.models.card import Card
 from bidsapp.recipes.schema import Recipe
@@ -222,8 +223,8 @@ def _performance(analysis: AnalysisView) -> Replies:
 
 def _subgroups(analysis: AnalysisView) -> Replies:
     summary = analysis.summary
-    table = analysis.table("subgroups").reindex(columns=["grouping"])
-    groupings = [name for name in ("sex", "age") if name in set(table["grouping"])]
+    compared = dict.fromkeys(name for contrast in summary.contrasts for name in contrast.compared_groupings)
+    groupings = [covariate_spec(name).title for name in compared if name != "site"]
     if groupings:
         answer = f"Performance was computed by {in_words(groupings)}. Nothing was done to make it equal among groups."
         yield "14", Reply(answer, "Say why, and consider groups that the tables do not name, such as ethnic ones.")

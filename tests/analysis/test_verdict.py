@@ -28,7 +28,8 @@ def test_the_verdict_has_the_figures_of_the_tables(question):
     ("figures", "conclusion"),
     [
         ({}, Conclusion.CLEAR),
-        ({"primary": (0.7, 0.5, 0.9)}, Conclusion.INTERVAL_REACHES_CHANCE),
+        ({"primary": (0.7, 0.5, 0.9)}, Conclusion.SUGGESTIVE),
+        ({"primary": (0.7, 0.5, 0.9), "p": 0.1}, Conclusion.INTERVAL_REACHES_CHANCE),
         ({"p": 0.1}, Conclusion.NOT_SIGNIFICANT),
     ],
 )
@@ -55,20 +56,17 @@ def test_a_confounded_verdict_claims_nothing():
 
 
 @pytest.mark.parametrize(
-    ("figures", "conclusion", "difference"),
+    ("figures", "conclusion"),
     [
-        ({}, GainConclusion.CLEAR, 0.2),
-        ({"baseline": 0.4, "gain": (0.4, 0.3, 0.5)}, GainConclusion.CLEAR, 0.3),
-        ({"gain": (0.1, 0, 0.2)}, GainConclusion.INTERVAL_REACHES_ZERO, 0.1),
-        ({"p": 0.1}, GainConclusion.HEADLINE_UNCLEAR, 0.2),
-        ({"baseline": 0.4, "gain": (0.4, -0.1, 0.9)}, GainConclusion.ONLY_FROM_CHANCE, 0.3),
-        ({"combined": (0.8, 0.5, 0.9)}, GainConclusion.COMBINED_REACHES_CHANCE, 0.2),
+        ({}, GainConclusion.CLEAR),
+        ({"gain": (0.05, -0.01, 0.1)}, GainConclusion.CLEAR),
+        ({"gain": (-0.01, -0.1, 0.1)}, GainConclusion.SUGGESTIVE),
+        ({"p": 0.1}, GainConclusion.SUGGESTIVE),
+        ({"gain_p": 0.06}, GainConclusion.NOT_SIGNIFICANT),
     ],
 )
-def test_a_clear_gain_beats_both_the_baseline_and_chance(figures, conclusion, difference):
-    gain = verdict_of(with_figures(**figures)).gain
-    assert (gain.conclusion, gain.difference.value) == (conclusion, pytest.approx(difference))
-    assert gain.is_from_chance == ("baseline" in figures)
+def test_a_clear_gain_needs_its_test_and_a_clear_headline(figures, conclusion):
+    assert verdict_of(with_figures(**figures)).gain.conclusion is conclusion
 
 
 def test_a_result_that_is_read_back_has_the_same_verdicts(tmp_path):

@@ -10,18 +10,15 @@ def verdict_of(result):
     return verdict
 
 
-def with_figures(primary=(0.8, 0.7, 0.9), p=0.05, baseline=0.6, combined=(0.8, 0.7, 0.9), gain=(0.2, 0.1, 0.3)):
-    """Return an analysis with 19 permutations and these matched AUCs. A triple is a value and its interval."""
+def with_figures(primary=(0.8, 0.7, 0.9), p=0.05, gain=(0.2, 0.1, 0.3), gain_p=0.01):
+    """Return an analysis with 19 permutations, this matched AUC and this gain. A triple is a value and its interval."""
 
     def metrics(rows):
-        is_matched = rows["metric"] == "auc_matched"
-        rows.loc[is_matched & (rows["model"] == "a"), [*FIGURES, "p_value"]] = (*primary, p)
-        rows.loc[is_matched & (rows["model"] == "baseline"), "value"] = baseline
-        rows.loc[is_matched & (rows["model"] == "baseline_plus_imaging"), FIGURES] = combined
+        rows.loc[(rows["metric"] == "auc_matched") & (rows["model"] == "a"), [*FIGURES, "p_value"]] = (*primary, p)
         return rows
 
     def differences(rows):
-        rows.loc[rows["model"] == "baseline_plus_imaging", FIGURES] = gain
+        rows.loc[rows["model"] == "baseline_plus_imaging", [*FIGURES, "p_value"]] = (*gain, gain_p)
         return rows
 
     return edited(analysis_of("classes", "ab"), metrics=metrics, differences=differences)

@@ -63,14 +63,15 @@ def test_labelings_in_parts_give_what_they_give_together(make_data, monkeypatch)
     X, y = make_data(40, 5)
     problem = problem_of(y)
     labelings = permutation.labelings(problem, 10, 0)
-    splits = blind_splits(problem, "kfold", 0)
+    splits = blind_splits(problem, 0)
     labelings[3, splits[0].train] = 0  # nothing can be learned from this one
     labelings[3, splits[0].test] = 1
 
     def statistics():
         units = permutation.permutation_units(splits, {"auto": AUTO}, 10)
         scores = [permutation.score_labelings(problem, {"auto": AUTO}, unit.split, labelings, X) for unit in units]
-        return permutation.null_statistics(problem, permutation.pooled_scores(problem, units, scores), labelings)
+        ((_, found),) = permutation.batch_statistics(problem, zip(units, scores, strict=True), labelings)
+        return found
 
     together = statistics()
     monkeypatch.setattr(permutation, "_labelings_at_once", lambda n_rows: 4)
@@ -81,7 +82,7 @@ def test_labelings_in_parts_give_what_they_give_together(make_data, monkeypatch)
 def test_the_memory_of_permutations_is_as_estimated(make_data):
     X, y = make_data(2000, 20)
     problem = problem_of(y)
-    split = blind_splits(problem, "kfold", 0)[0]
+    split = blind_splits(problem, 0)[0]
 
     def permute():
         labelings = np.random.default_rng(0).integers(2, size=(1001, 2000))

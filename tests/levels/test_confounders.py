@@ -130,8 +130,8 @@ def test_the_matched_figures_can_be_recomputed_and_p_stands_beside_its_auc(peopl
     rows = result.predictions.query("model == 'fusion'").merge(result.tables["matching"])
     aucs = [roc_auc_score(own.truth == "AD", own.score, sample_weight=own.weight) for _, own in rows.groupby("repeat")]
     assert primary(result).loc["auc_matched", ["value", "n"]].tolist() == pytest.approx([np.mean(aucs), len(table)])
-    test = verdict_of(result).test
-    assert (test.value_on_own_folds, test.p_value) == (result.tables["null"].auc_matched[0], 0.01)
+    assert result.tables["null"].auc_matched[0] == pytest.approx(np.mean(aucs))
+    assert verdict_of(result).test.p_value == 0.01
 
 
 def test_an_applied_model_is_matched_and_tested_too(people):

@@ -35,7 +35,7 @@ def test_the_items_differ_for_development_and_evaluation(result):
         assert items.query("item == '17'")["status"].tolist() == ["for the author"]
         assert ((items["left_to_add"] != "") == items["status"].isin(["partly answered", "for the author"])).all()
     answers = result.tripod.set_index("item")["answer"]
-    assert naming(answers["12a"], "stratified", "2-fold", "2 times")
+    assert naming(answers["12a"], "without the outcomes", "2-fold", "2 times")
     assert "2 sites" in answers["6a"]
     assert naming(applied("a").tripod.set_index("item").at["16", "answer"], "trained", "30 AD", "30 CN")
 

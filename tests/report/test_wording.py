@@ -40,30 +40,28 @@ def with_facts(result, **facts):
 def test_a_clear_verdict(tmp_path):
     result = with_figures()
     verdict = verdict_of(result)
-    tested = f"{verdict.test.value_on_own_folds:.2f}"
-    sentence = (
-        f"The model tells AD from CN: AUC 0.80 (95% interval 0.70 to 0.90) {ALIKE}. "
-        f"On the permutation test's own folds it is {tested}, p = 0.050."
-    )
+    sentence = f"The model tells AD from CN: AUC 0.80 (95% interval 0.70 to 0.90) {ALIKE}, p = 0.050."
     assert result.headlines == [f"AD against CN: {sentence}"]
     assert result.tripod.set_index("item").at["23a", "answer"].startswith(result.headlines[0])
     page = first_screen(result.write(tmp_path).read_text())
-    assert sentence.replace("'", "&#39;") in page
+    assert sentence in page
     assert f"right for {verdict.metrics['sensitivity_matched'].value:.0%} of AD" in page
-    assert re.search(r"The baseline \(age, sex.*?\) reaches 0\.60\.", page)
+    baseline = verdict.gain.baseline
+    row = f"{baseline.value:.2f} {baseline.ci_low:.2f} to {baseline.ci_high:.2f} Both together"
+    assert row in text_of(page)
     for words in (
         "Of 90 people, 30 were excluded and 60 analysed.",
-        f"There was evidence that it tells AD from CN: its AUC was 0.80 (95% CI 0.70 to 0.90) {ALIKE}.",
-        f"A test with 19 permutations gave p = 0.050, on its own folds, where that figure was {tested}.",
+        "the AUC was 0.80 (95% CI 0.70 to 0.90; p = 0.050, 19 permutations), which is evidence that the model tells AD",
+        'for "b" (difference -',
     ):
         assert words in result.results_text
 
 
-@pytest.mark.parametrize("figures", [{"p": 0.1}, {"primary": (0.8, 0.5, 0.9)}])
-def test_an_unclear_verdict(figures):
+@pytest.mark.parametrize(("figures", "words"), [({"p": 0.1}, "No clear"), ({"primary": (0.8, 0.5, 0.9)}, "Weak")])
+def test_an_unclear_verdict(figures, words):
     result = with_figures(**figures)
-    assert "No clear evidence that the model tells AD from CN: AUC 0.80" in result.headlines[0]
-    assert "There was no clear evidence that it tells AD from CN" in result.results_text
+    assert f"{words} evidence that the model tells AD from CN: AUC 0.80" in result.headlines[0]
+    assert f"which is {words.lower()} evidence that the model tells AD from CN" in result.results_text
 
 
 def test_a_confounded_verdict():
@@ -74,67 +72,53 @@ def test_a_confounded_verdict():
 
 
 @pytest.mark.parametrize(
-    ("figures", "is_clear", "ending"),
+    ("figures", "adds", "added"),
     [
-        ({}, True, "."),
-        ({"gain": (0.2, 0, 0.3)}, False, "."),
-        ({"p": 0.1}, False, "; that lies above 0, but the headline itself is not clear."),
-        ({"combined": (0.8, 0.5, 0.9)}, False, "; that lies above 0, but the two together do not clearly beat chance."),
+        ({}, "add", "added"),
+        ({"p": 0.1}, "may add", "may have added"),
+        ({"gain_p": 0.1}, "do not clearly add", "did not"),
     ],
 )
-def test_the_gain_over_the_baseline(figures, is_clear, ending):
+def test_the_gain_over_the_baseline_is_given_once(figures, adds, added):
     result = with_figures(**figures)
-    limits = f"{verdict_of(result).gain.difference.ci_low:+.2f} to +0.30"
-    adds, added = ("add", "added") if is_clear else ("do not clearly add", "did not clearly add")
-    assert f"The features {adds} to the baseline: +0.20 ({limits}){ending}" in screen(result)
-    assert f"The features {added} to it (difference +0.20, 95% CI {limits}){ending}" in result.results_text
+    assert f"The features {adds} to the baseline (p = " in screen(result)
+    assert f"the features {added}" in result.results_text
+    assert [text.count("+0.10 to +0.30") for text in (screen(result), result.results_text)] == [1, 1]
 
 
-def test_a_gain_of_imaging_that_is_counted_from_chance():
-    def of_imaging(result):
-        blocks = {name: block.model_copy(update={"is_imaging": True}) for name, block in result.summary.blocks.items()}
-        return replace(result, summary=result.summary.model_copy(update={"blocks": blocks}))
-
-    figure = "to the baseline: +0.30 (+0.20 to +0.40), counted from chance"
-    assert f"Imaging adds {figure}." in screen(of_imaging(with_figures(baseline=0.4)))
-    unclear = screen(of_imaging(with_figures(baseline=0.4, gain=(0.4, -0.1, 0.9))))
-    assert f"Imaging does not clearly add {figure}; that lies above 0, but counted from the baseline it" in unclear
-
-
-@pytest.mark.parametrize(("auc", "words"), [(0.99, "Age alone gets"), (0.5, "The baseline alone gets")])
-def test_a_baseline_that_explains_the_plain_figure(auc, words):
+@pytest.mark.parametrize(("auc", "words"), [(0.99, "age alone gets"), (0.5, "the baseline alone gets")])
+def test_a_baseline_that_explains_the_plain_figure(auc, words, tmp_path):
     result = edited(
         analysis_of("classes", "ab"),
         metrics=lambda rows: rows.assign(value=rows["value"].mask(rows["model"] == "baseline", 0.99)),
         demographics=lambda rows: rows.assign(auc=auc),
     )
-    assert f"{words} most of the way there" in screen(result)
+    assert f"{words} most of the way" in result.write(tmp_path).read_text()
 
 
 @pytest.mark.parametrize(
     ("facts", "words"),
     [
-        ({"permutations": 0}, "There is no p value: the permutations have not ended yet."),
-        ({"permutations": 9}, "With 9 permutations, p cannot reach 0.05."),
-        ({"stopped_after": {"a": 12}}, "The test stopped after 12 permutations"),
+        ({"permutations": 0}, "no p value: the permutations have not ended yet."),
+        ({"permutations": 9}, "With 9 permutations, its p cannot reach 0.05."),
     ],
 )
-def test_a_test_that_is_missing_short_or_stopped(facts, words):
+def test_a_test_that_is_missing_or_short(facts, words):
     assert words in screen(with_facts(with_figures(), **facts))
 
 
 def test_unknown_ages_and_confounders():
     result = applied("a")
     assert "The ages are unknown, so age may explain this result." in result.headlines[0]
-    assert "No age, sex, site or scanner is known" in screen(result)
-    assert "The ages were unknown, so age may explain this result." in result.results_text
+    assert "No age, sex or site is known" in screen(result)
+    assert "No age, sex or site was known" in result.results_text
 
 
 def test_a_holdout_names_the_people_it_tested():
     result = analyse(cohort(), "a", contrast="AD:CN", cv="holdout", folds=None)
     people = "{AD} AD and {CN} CN".format(**result.predictions.query("model == 'a'")["truth"].value_counts())
     assert f"({people})" in screen(result)
-    assert f"was judged on {people}." in result.results_text
+    assert f" people ({people})." in result.results_text
     assert result.tripod.set_index("item").at["10", "answer"].startswith(f"The metrics count {people}.")
     assert "The participants (30 AD and 30 CN) were split" in result.methods
 
@@ -154,10 +138,10 @@ def test_the_ranking_of_two_analyses():
 def test_the_results_of_each_kind_of_question(question):
     result = analysis_of(question, "ab")
     verdict, text = verdict_of(result), result.results_text
-    assert f"There was evidence that it {result.summary.target.wording.claim}:" in text
+    assert f"which is evidence that the model {result.summary.target.wording.claim}." in text
     for figure in (verdict.matched, verdict.plain):
-        assert f"{figure.value:.2f} (95% CI {figure.ci_low:.2f} to {figure.ci_high:.2f})" in text
-    assert ("There is no p value" in text) == (verdict.test is None)
+        assert f"{figure.value:.2f} (95% CI {figure.ci_low:.2f} to {figure.ci_high:.2f}" in text
+    assert ("No permutation test" in text) == (verdict.test is None)
 
 
 def test_the_results_of_a_saved_model():
@@ -168,7 +152,8 @@ def test_a_rating_among_the_features():
     table = cohort().assign(CDR=lambda rows: (rows["diagnosis"] == "AD") * 1)
     result = evaluate(bidsapp.Dataset.from_frame(table, block={"master": "b0,CDR"}), contrast="AD:CN", folds=2)
     without = verdict_of(result).circularity.without
-    assert f"Without CDR, which helps define the diagnosis, it is {without.value:.2f}" in screen(result)
+    assert f"The model without CDR {without.value:.2f}" in text_of(screen(result))
+    assert "CDR helps define the diagnosis" in screen(result)
     assert "no clear evidence that the rest tells AD from CN" in screen(result)
 
 
@@ -180,12 +165,17 @@ def test_a_column_that_does_as_well():
 def test_a_gap_in_age():
     table = cohort().assign(a0=lambda rows: rows["age"] + rows["a0"] + 8 * (rows["diagnosis"] == "AD"))
     result = analyse(table, "a", predict="age", train_on="diagnosis=CN")
-    assert "Against CN of the same age, the gap of AD is +" in screen(result)
+    assert re.search(r"AD look [\d.]+( years)? older than CN of the same age", result.headlines[0])
+    assert "AD looked " in result.results_text
 
 
-def test_a_threshold():
+def test_a_threshold_gives_the_reports_one_sensitivity(tmp_path):
     result = analyse(cohort(), "a", contrast="AD:CN", at_sensitivity=0.9)
     assert "A threshold set in training for 90% sensitivity finds" in screen(result)
+    assert "right for" not in screen(result)
+    assert result.results_text.count("sensitivity was") == 1
+    page = result.write(tmp_path).read_text()
+    assert "Matched sensitivity" not in page
 
 
 def test_the_notes_of_a_comparison():

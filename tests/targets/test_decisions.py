@@ -142,7 +142,9 @@ def test_calibration_slopes_equal_statsmodels(target):
     }[target.kind]
     predicted = 2 * x - 3
     problem = Problem(target, rows, outcomes, rows, np.zeros(300, int))
-    predictions = problem.predictions(predicted[:, None], probabilities=special.expit(predicted)[:, None])
+    predictions = problem.predictions(
+        predicted[:, None], probabilities=special.expit(predicted)[:, None], training_ratio=0
+    )
     (ours,) = target.scorer.calibration_slopes(predictions).values()
 
     y, weights = target.scorer.states(outcomes, np.ones(300)) if target.sides else (outcomes, np.ones(300))
@@ -152,7 +154,7 @@ def test_calibration_slopes_equal_statsmodels(target):
         model = sm.GLM(1.0 * y[known], np.transpose(design)[known], family, offset[known], var_weights=weights[known])
         theirs = model.fit(cov_type="HC0")
         assert_allclose(
-            [ours[name].value, *ours[name].interval(1)], [theirs.params[0], *theirs.conf_int()[0]], rtol=1e-5
+            [ours[name].value, *ours[name].interval()], [theirs.params[0], *theirs.conf_int()[0]], rtol=1e-5
         )
 
 

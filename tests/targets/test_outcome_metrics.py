@@ -86,10 +86,10 @@ def test_influences_give_the_jackknifes_variance(target):
 
 
 def test_an_error_that_few_people_carry_has_a_wider_interval_than_its_variance_says():
-    even = Estimate(1.0, np.resize([0.01, -0.01], 100), 100, "error")
-    carried = Estimate(1.0, np.r_[0.05, 0.05, -0.05, -0.05, np.zeros(96)], 100, "error")
-    assert np.log(even.interval(1)[1]) == pytest.approx(0.1 * stats.t.ppf(0.975, 200))
-    assert np.log(carried.interval(1)[1]) == pytest.approx(0.1 * stats.t.ppf(0.975, 8))
+    even = Estimate(1.0, np.resize([0.01, -0.01], 100), 100, "error", luck=np.empty((0, 100)))
+    carried = Estimate(1.0, np.r_[0.05, 0.05, -0.05, -0.05, np.zeros(96)], 100, "error", luck=even.luck)
+    assert np.log(even.interval()[1]) == pytest.approx(0.1 * stats.t.ppf(0.975, 200))
+    assert np.log(carried.interval()[1]) == pytest.approx(0.1 * stats.t.ppf(0.975, 8))
 
 
 @pytest.mark.parametrize("target", [NUMBER, TIME], ids=["number", "time"])

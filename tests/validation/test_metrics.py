@@ -89,7 +89,7 @@ def test_identical_twins_give_the_interval_of_one_person_each():
         assert_allclose(estimates_of([twins])[name].interval(), estimate.interval(), err_msg=name)
 
 
-def test_the_interval_doubles_delongs_variance_of_placements_averaged_over_repeats():
+def test_where_the_luck_is_unknown_the_interval_doubles_delongs_variance_averaged_over_repeats():
     repeats = [predictions(seed=seed) for seed in range(3)]
     pairs = np.mean([wins(own) for own in repeats], axis=0)
     auc = pairs.mean()

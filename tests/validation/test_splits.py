@@ -80,7 +80,7 @@ def test_labels_move_between_people_of_one_site_and_never_shape_the_test_folds(p
     assert np.array_equal(labelings(problem, 300, 0)[1:6], permuted)
 
     relabelled = Problem(problem.target, problem.rows, permuted[0], problem.people, problem.sites)
-    pairs = zip(blind_splits(problem, "kfold", 0), blind_splits(relabelled, "kfold", 0), strict=True)
+    pairs = zip(blind_splits(problem, 0), blind_splits(relabelled, 0), strict=True)
     assert all(np.array_equal(ours.test, theirs.test) for ours, theirs in pairs)
 
 
@@ -94,7 +94,7 @@ def test_relatives_are_never_on_both_sides(seed, scheme):
     sites = rng.integers(4, size=60)[people]
     problem = Problem(classes_target(), np.arange(len(people)), people % 2, people, sites, families)
     splits = splits_of(problem, scheme)
-    for split in (*splits, *blind_splits(problem, scheme, 0)):
+    for split in (*splits, *blind_splits(problem, 0)):
         assert set(families[split.train]).isdisjoint(families[split.test])
     if scheme != "holdout":
         assert set(np.concatenate([split.test for split in splits])) == set(problem.rows)
