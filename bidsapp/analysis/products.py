@@ -50,7 +50,8 @@ TABLES = {
     ),
     "findings": ("What the checks of the cohort found, and what to do about it.", "none"),
     "differences": (
-        "`metric` of `model` minus that of `reference`, on the same folds, with 95% intervals.",
+        "`metric` of `model` minus that of `reference`, on the same folds, with 95% intervals. The p value of the "
+        "baseline and the features together is that of the test of added value.",
         "fraction",
     ),
     "subgroups": (

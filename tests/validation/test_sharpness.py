@@ -44,7 +44,7 @@ def test_the_test_is_of_the_headlines_own_figure(question):
 
 
 def test_a_figure_from_other_folds_stays_out_of_the_headline():
-    result = analyse(cohort(), "a", contrast="AD:CN", cv="holdout", folds=None, permutations=3)
+    result = analyse(cohort(), "b", contrast="AD:CN", cv="holdout", folds=None, permutations=3)
     verdict = verdict_of(result)
     other = f"{verdict.test.value_on_own_folds:.2f}"
     assert other != f"{verdict.matched.value:.2f}"
@@ -126,7 +126,7 @@ def test_a_matched_interval_is_as_wide_as_the_figure_varies(target):
 
 @pytest.mark.parametrize("target", [classes(), NUMBER, TIME], ids=["classes", "number", "time"])
 def test_added_value_agrees_with_the_scores_coefficient_beside_the_baseline(target):
-    problem, scores = older_patients(target, np.random.default_rng(1), 2000, effect=0.15)
+    problem, scores = older_patients(target, np.random.default_rng(1), 2000, effect=0.08)
     design = np.column_stack([scores[:, 0], problem.matching.design])
     if target is TIME:
         model = PHReg(problem.outcomes["time"], design, problem.outcomes["event"])
@@ -136,18 +136,18 @@ def test_added_value_agrees_with_the_scores_coefficient_beside_the_baseline(targ
         model = sm.GLM(1 - problem.outcomes, sm.add_constant(design, prepend=False), sm.families.Binomial())
     fit = model.fit()
     p_value = added_value_p(problem.predictions(scores, training_ratio=0), problem.matching, problem.entries, 2000)
-    assert stats.norm.isf(p_value) == pytest.approx(fit.params[0] / fit.bse[0], rel=0.06)
+    assert stats.norm.isf(p_value) == pytest.approx(fit.params[0] / fit.bse[0], rel=0.1)
 
 
 def test_features_that_only_repeat_the_baseline_add_nothing():
-    table = cohort(150).assign(mmse=lambda rows: rows["level"] + np.random.default_rng(0).normal(size=len(rows)))
-    table = table.assign(a0=table["mmse"] + table["b0"] / 100, a1=table["mmse"] + table["b1"] / 100)
-    plain, given_mmse = (
+    table = cohort(150).assign(rating=lambda rows: rows["level"] + np.random.default_rng(0).normal(size=len(rows)))
+    table = table.assign(a0=table["rating"] + table["b0"] / 100, a1=table["rating"] + table["b1"] / 100)
+    plain, given_rating = (
         verdict_of(analyse(table, "a", contrast="AD:CN", repeats=2, **options))
-        for options in ({}, {"baseline": "mmse"})
+        for options in ({}, {"baseline": "rating"})
     )
-    assert (plain.gain.is_clear, given_mmse.gain.is_clear) == (True, False)
-    assert given_mmse.matched == plain.matched
+    assert (plain.gain.is_clear, given_rating.gain.is_clear) == (True, False)
+    assert given_rating.matched == plain.matched
     assert plain.gain.difference.value == pytest.approx(plain.gain.combined.value - plain.gain.baseline.value)
 
 

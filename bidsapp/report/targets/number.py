@@ -40,6 +40,9 @@ class NumberPresentation(Presentation):
         is_brain_age = is_age and all(view.analysis.summary.blocks[name].is_imaging for name in view.primary.blocks)
         higher, lower = ("older", "younger") if is_age else ("higher", "lower")
         present, past = ("look", "looked") if is_age else ("come out", "came out")
+        if view.verdict.gaps and not view.verdict.is_clear:
+            yield "So the gaps between the groups say little."
+            return
         for gap in view.verdict.gaps:
             subject, peers = (f"The brains of {gap.group}", "those of ") if is_brain_age else (gap.group, "")
             peers += f"{gap.reference} of the same {'age' if is_age else self.target.column}"
