@@ -8,9 +8,9 @@ from unittest.mock import patch
 from bidsapp import learn
 from bidsapp.analysis import (
     crossvalidation,
+    differences,
     error_tables,
     group_statistics,
-    performance,
     permutations,
 )
 from bidsapp.learn.fitting import fitted_steps
@@ -90,7 +90,8 @@ CALLS = {
     "a threshold was learned": (evaluation, "learn_points", lambda aims, *_: bool(aims)),
     "rank-sum tests": (error_tables, "adjusted_p_values", lambda *_: True),
     "learning curve": (crossvalidation, "difference", lambda *_: True),
-    "Holm": (performance, "holm", lambda p_values: len(p_values) > 1),
+    "Added value was tested": (differences, "added_value_p", lambda *_: True),
+    "Holm": (differences, "holm", lambda p_values: len(p_values) > 1),
     "activation patterns": (evaluation, "_pattern", lambda *_: True),
     r"\d permutations of": (permutations, "labelings", lambda *_: True),
 }

@@ -11,6 +11,7 @@ from bidsapp.analysis.performance import Scored, Tables
 from bidsapp.analysis.tasks import Members, confounders_among, unit_of
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.covariates import MISSING_SHARE, covariate_spec
+from bidsapp.cohort.images import image_noun
 from bidsapp.cohort.scans import scans_giving
 from bidsapp.cohort.visits import Visit
 from bidsapp.sources.peers import IN_OVERVIEW
@@ -133,7 +134,7 @@ def _columns(members: Members, cohort: Cohort, table: pd.DataFrame, covariates: 
     likeness = table[[name for name in table if name.startswith(_LIKENESS) and name not in members.covariates]]
     for name, values in likeness.items():
         of_people = values.groupby(table["participant_id"]).mean()
-        title = f"likeness of {cohort.specs[str(name).removeprefix(_LIKENESS)].noun} to the cohort's"
+        title = f"likeness of {image_noun(cohort, str(name).removeprefix(_LIKENESS))} to the cohort's"
         yield title, pd.Series([of_people[visit.participant_id] for visit in visits]), False
 
 

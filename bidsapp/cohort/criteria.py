@@ -34,7 +34,6 @@ _FORM = re.compile(r"\s*([^<>=!]+?)\s*(>=|<=|==|!=|=|>|<)\s*(.+?)\s*")
 
 _COMPARISONS = {">=": "of at least ", "<=": "of at most ", ">": "above ", "<": "below ", "!=": "other than "}
 _TITLES = {
-    "participant_id": "the ID",
     "max_fd": "largest head motion",
     "retained_minutes": "retained minutes",
     "degrees_of_freedom": "degrees of freedom",

@@ -117,12 +117,14 @@ def with_image_outliers(cohort: Cohort, matrix: FeatureMatrix) -> Cohort:
         unlike = known[(fisher_z < least_z) & (1 - known > _OUTLIER_DISTANCE * (1 - known.median()))].sort_values()
         if len(unlike):
             scans = {cohort.visits[row].title: value for row, value in unlike.items()}
-            findings.append(
-                UnlikeImages(
-                    block=str(block), title=cohort.specs[str(block)].noun, likeness=scans, median=known.median()
-                )
-            )
+            title = image_noun(cohort, str(block))
+            findings.append(UnlikeImages(block=str(block), title=title, likeness=scans, median=known.median()))
     return replace(cohort, image_likeness=likeness).with_findings(*findings)
+
+
+def image_noun(cohort: Cohort, image: str) -> str:
+    """Return what a sentence calls an image, of which the cohort uses the voxels or only the regional means."""
+    return next(spec.noun for spec in cohort.specs.values() if spec.image == image)
 
 
 def _image_specs(visits: Iterable[Visit]) -> dict[str, BlockSpec]:

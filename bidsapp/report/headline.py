@@ -8,11 +8,11 @@ from bidsapp.analysis.verdict import Circularity, Conclusion, Gain, GainConclusi
 from bidsapp.cohort.criteria import criteria_in_words
 from bidsapp.findings.base import SIGNIFICANCE, Finding
 from bidsapp.recipes.building import Part, names_of_scores
-from bidsapp.report.pages import Table, metric_cell
+from bidsapp.report.pages import Table
 from bidsapp.report.targets import presentation_of
 from bidsapp.report.transfer_tables import held_in_words
 from bidsapp.report.understanding_sections import learning_in_words, points_in_words
-from bidsapp.report.view import AnalysisView, ContrastView
+from bidsapp.report.view import AnalysisView, ContrastView, metric_cell
 from bidsapp.wording import estimate, in_words, interval, p_equals, signed, signed_interval
 
 RANKINGS = {Ranking.BETTER: "better than", Ranking.WORSE: "worse than", Ranking.UNCLEAR: "not clearly different from"}

@@ -14,7 +14,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
-from bidsapp.targets.metrics import Metric
 from bidsapp.version import __version__
 from bidsapp.wording import estimate, in_words, interval, quantity, signed, signed_interval, statistic
 
@@ -118,13 +117,6 @@ def folded(title: str, items: Iterable[Item]) -> list[Section]:
     """Return a folded section of these items in a list, which is empty if there are no items."""
     section = Section(title, list(items), is_folded=True)
     return [section] if section.items else []
-
-
-def metric_cell(metric: Metric, row: Any) -> tuple[str, str] | str:
-    """Return the cell for a row of metrics.tsv, or for None."""
-    if row is None:
-        return "n/a"
-    return metric.written(row.value), f"{metric.written(row.ci_low)} to {metric.written(row.ci_high)}"
 
 
 def interval_cell(row: Any, sign: str = "") -> tuple[str, str] | str:

@@ -12,11 +12,11 @@ from bidsapp.learn.fusion import SHARE_NOTE
 from bidsapp.recipes.registry import STEPS, setting_in_words
 from bidsapp.report.charts import Axis, Histogram, Intervals, Spreads
 from bidsapp.report.headline import sizes_in_words
-from bidsapp.report.pages import Item, ReportFigure, Section, Table, folded, interval_cell, metric_cell
+from bidsapp.report.pages import Item, ReportFigure, Section, Table, folded, interval_cell
 from bidsapp.report.subgroup_section import subgroup_items
 from bidsapp.report.targets import presentation_of
 from bidsapp.report.transfer_tables import checks_table
-from bidsapp.report.view import ContrastView
+from bidsapp.report.view import ContrastView, metric_cell
 from bidsapp.targets import Number
 from bidsapp.targets.metrics import Metric
 from bidsapp.wording import estimate, in_words, interval, p_text, percent, quantity, signed

@@ -8,8 +8,8 @@ from bidsapp.analysis.summary import ContrastSummary
 from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.findings.base import SIGNIFICANCE
 from bidsapp.report.charts import Axis, Forest
-from bidsapp.report.pages import Item, ReportFigure, Section, Table, metric_cell
-from bidsapp.report.view import ContrastView
+from bidsapp.report.pages import Item, ReportFigure, Section, Table
+from bidsapp.report.view import ContrastView, metric_cell
 from bidsapp.targets.metrics import Metric
 from bidsapp.wording import in_words, p_equals, p_text
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,13 @@ class AnalysisView:
         """
         assert self.figures
         return written_figure(self.figures, self.address, name, caption, numbers, chart)
+
+
+def metric_cell(metric: Metric, row: Any) -> tuple[str, str] | str:
+    """Return the cell for a row of metrics.tsv, or for None."""
+    if row is None:
+        return "n/a"
+    return metric.written(row.value), f"{metric.written(row.ci_low)} to {metric.written(row.ci_high)}"
 
 
 def written_figure(

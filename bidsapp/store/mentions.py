@@ -20,8 +20,10 @@ _MARKUP = re.compile(r"(<style\b.*?</style>|<script\b.*?</script>|<[^>]*>)", re.
 _LINK = re.compile(r"<a [^>]*>(.*?)</a>", re.DOTALL)
 _LABELS_IN_A_COMMAND = re.compile(r"(--participant[-_]label[ =])((?:(?!-)\S+ ?)+)")
 _PEOPLE_IN_A_RECIPE = re.compile(r"(?m)^(\s*participants\s*=\s*\[)([^\]]*)")
-# What follows the column in a criterion, or in the reason why someone fails it. Pages escape the quotation marks.
-_COMPARED_VALUES = r"\s*(?:!=|==?| is )\s*((?:(?:&#3[49];|[\w.+'\"\\\[\]-])+(?:, ?)?)+)"
+# What follows the column in a criterion, as typed or in words, or in the reason why someone fails it. Pages escape the
+# quotation marks.
+_COMPARISON = r"(?:\s*(?:!=|==?| is )\s*| (?:other than )?)"
+_COMPARED_VALUES = _COMPARISON + r"((?:(?:&#3[49];|[\w.+'\"\\\[\]-])+(?:, ?| or | \(it is )?)+)"
 
 
 class Mentions:

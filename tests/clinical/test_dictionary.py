@@ -314,7 +314,7 @@ def test_other_programs_head_sizes_and_volumes_are_known(plan, columns, expected
 
 def test_the_first_screen_names_what_gives_the_result_away(tmp_path):
     table = sheet(
-        age=None, cut=noise(4, 0, 1) + 10 * IS_CASE, dose=IS_CASE * (noise(5) > 19) * 5, nfl=noise(2) + 6 * IS_CASE
+        age=None, cut=noise(4, 0, 1) + 10 * IS_CASE, dose=IS_CASE * (noise(5) > 19) * 5, nfl=noise(2) + 5 * IS_CASE
     )
     result = bidsapp.evaluate(Dataset.from_frame(table), output_dir=tmp_path, **FAST)
     (finding,) = of_class(ClassGivenAway, result.findings)

@@ -56,8 +56,8 @@ def test_the_matching_is_fitted_to_the_shared_people():
         return values - LinearRegression().fit(design, values).predict(design)
 
     expected = [
-        stats.pearsonr(residuals(shared["level"]), residuals(primary_rows(result).loc[shared.index, "predicted"]))[0]
-        for result in (other, one)
+        stats.pearsonr(residuals(shared["level"]), residuals(rows["predicted"] - rows["predicted_for_peers"]))[0]
+        for rows in (primary_rows(result).loc[shared.index] for result in (other, one))
     ]
     (row,) = comparison.differences.itertuples()
     assert [row.analysis_value, row.reference_value] == pytest.approx(expected, abs=1e-6)
@@ -143,13 +143,13 @@ def test_an_unfinished_analysis_is_refused(first):
 
 @pytest.mark.parametrize("question", ["classes", "number"])
 def test_analyses_of_all_visits_and_of_the_first(question):
-    visits = pd.concat([cohort().assign(session_id=session) for session in ("ses-1", "ses-2")]).drop(columns="site")
-    dataset = bidsapp.Dataset.from_frame(visits, block={"a": "a0,a1"}, sessions="all")
+    visits = pd.concat([cohort().assign(session_id=session) for session in ("ses-1", "ses-2")])
+    dataset = bidsapp.Dataset.from_frame(visits.drop(columns=["site", "age"]), block={"a": "a0,a1"}, sessions="all")
     every = evaluate(dataset, folds=2, **QUESTIONS[question] | {"permutations": 0})
     only_first = edited(every, predictions=lambda rows: rows[rows["session_id"] == "ses-1"])
     comparison = bidsapp.compare({"every": every, "first": only_first})
     (row,) = comparison.differences.itertuples()
-    # Each person's second visit repeats their first. Only the knots of the spline for age can move.
-    assert [row.analysis_value, row.reference_value] == pytest.approx([value(every, metric=row.metric)] * 2, abs=1e-3)
+    # Each person's second visit repeats their first.
+    assert [row.analysis_value, row.reference_value] == pytest.approx([value(every, metric=row.metric)] * 2, abs=1e-6)
     assert row.n == sum(every.summary.contrasts[0].groups.values())
     assert any("took different visits" in note for note in comparison.notes) == (question == "classes")

@@ -148,20 +148,22 @@ def test_a_rerun_with_nothing_to_do_computes_and_writes_no_result(tiny, monkeypa
     assert run_everything() == before
 
 
-def test_damaged_checkpoints_are_computed_again(original, tiny, monkeypatch, capsys):
+def test_damaged_checkpoints_are_computed_again(tiny, monkeypatch, capsys):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
+    assert tiny.group("--repeats", 3) == 0
+    expected = results(tiny)
     shutil.rmtree(tiny.analysis)
     with monkeypatch.context() as patch:
         patch.setattr(permutations, "null_table", interrupt)
-        assert tiny.group() == 130
+        assert tiny.group("--repeats", 3) == 130
     paths = sorted(tiny.output.glob("group/.main.permutations/*/*.npy"))
     for damage, path in zip(DAMAGES.values(), paths[:4], strict=True):
         damage(path, paths[4])
-    assert tiny.group() == 0
+    assert tiny.group("--repeats", 3) == 0
     assert naming(capsys.readouterr().err, f"{len(paths) - 4} of {len(paths)}", "saved")
-    assert results(tiny) == results(original)
+    assert results(tiny) == expected
 
 
 @pytest.mark.parametrize("file", ["model.json", "arrays.npz"])

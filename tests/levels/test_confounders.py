@@ -156,11 +156,13 @@ def test_relatives_of_training_people_do_not_count_in_an_external_validation(peo
     assert primary(bidsapp.evaluate(new, apply_model=model, ids_are_new=True, n_cpus=1)).n["auc"] == 120
 
 
-def test_a_baseline_below_chance_does_not_inflate_the_gain(people):
+def test_a_baseline_that_matching_leaves_below_chance_does_not_inflate_the_gain(people):
     table = labelled(people[:80], 0.5)
     result = bidsapp.evaluate(Dataset.from_frame(shrunk(table, table.diagnosis == "AD"), block=VOLUMES), **QUICK)
     matched = result.metrics.query("metric == 'auc_matched'").set_index("model").value
     assert matched["baseline"] < 0.5
     gain = verdict_of(result).gain
     assert gain.is_clear
-    assert gain.difference.value == pytest.approx(matched["baseline_plus_imaging"] - 0.5)
+    plain = result.metrics.query("metric == 'auc'").set_index("model").value
+    assert gain.difference.value == pytest.approx(plain["baseline_plus_imaging"] - plain["baseline"])
+    assert plain["baseline"] > matched["baseline"]

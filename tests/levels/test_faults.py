@@ -16,7 +16,7 @@ import bidsapp
 from bidsapp import parallel
 from bidsapp.errors import InputError
 from bidsapp.overview import refresh_overview
-from bidsapp.report.headline import no_test_sentence
+from bidsapp.report.headline import no_test_reason
 from bidsapp.settings import Resources
 from bidsapp.store.records import read_records
 from tests.facts import naming, text_of
@@ -137,7 +137,7 @@ def test_killed_permutations_leave_a_report_and_resume(volumes, slow_analysis, u
     assert pd.isna(metric(volumes.output / "group/slow").p_value)
     (contrast,) = bidsapp.Result.read(volumes.output, "slow").summary.contrasts
     assert contrast.awaits_permutations
-    assert no_test_sentence(contrast) in text_of(volumes.report("slow"))
+    assert no_test_reason(contrast) in text_of(volumes.report("slow"))
     capsys.readouterr()
     assert alzlearn(*slow_analysis) == 0
     log = capsys.readouterr().err

@@ -69,7 +69,7 @@ def test_the_outputs_keep_their_contract(volumes):
     assert all("FormatVersion" in json.loads(path.with_suffix(".json").read_text()) for path in folder.glob("*.tsv"))
     verdict = verdict_of(bidsapp.Result.read(volumes.output))
     assert (verdict.conclusion, verdict.test.p_value) == (Conclusion.CLEAR, pytest.approx(0.02))
-    assert verdict.gain.baseline.value == metric(folder, "auc_matched", "baseline").value
+    assert verdict.gain.baseline.value == metric(folder, "auc", "baseline").value
     assert not re.search(
         r"""src="(?!data:)|href="(?!#|group/|sub-|quality|index|https://doi)|url\(""", volumes.report()
     )

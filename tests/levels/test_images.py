@@ -234,7 +234,7 @@ def test_grey_matter_of_another_session_does_not_cost_a_study_its_people(brain, 
     assert alzlearn(tmp_path / "study", tmp_path / "out", "participant", *GRID, "--measures", "alff", "gm") == 0
     dataset = without_unmatched_images(bidsapp.load_dataset(tmp_path / "study", tmp_path / "out").everyone)
     assert dataset.specs["gm"].is_automatic == is_taken
-    assert any("gm was skipped" in note for note in dataset.notes) != is_taken
+    assert any("was skipped" in note and "--features gm" in note for note in dataset.notes) != is_taken
 
 
 @pytest.mark.parametrize(

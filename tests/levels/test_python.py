@@ -124,7 +124,7 @@ def test_notebooks_show_the_verdict_and_keep_users_text_as_text(table):
         assert "<b>" not in shown._repr_html_()
         assert len(repr(shown)) < 500
     auc = result.metrics.query("role == 'primary' and metric == 'auc'").value.item()
-    assert f"{auc:.2f}<br>" in result._repr_html_()
+    assert f"{auc:.2f}</strong>" in result._repr_html_()
 
 
 def test_a_recipes_cohort_is_never_ignored(volumes, dataset, tmp_path):

@@ -151,7 +151,7 @@ def test_permutations_refit_all_that_saw_a_label(noise_cohort, recipe, missing_b
     cohort = noise_cohort(recipe, missing_blocks=missing_blocks, **options)
     split, labels = cohort.splits()[0], labelings(cohort.problem, 2, 0)
     shared = score_labelings(cohort.problem, cohort.primary.estimators, split, labels, cohort.matrix)[0]
-    for scores, own in zip(shared, labels, strict=True):
+    for scores, own in zip(shared[..., : cohort.problem.target.answers.n_scores], labels, strict=True):
         _, test, fitted = fit_models(replace(cohort.problem, outcomes=own), cohort.primary, split, cohort.matrix)
         assert_allclose(
             scores, cohort.problem.target.answers.scores(decide_shared(next(iter(fitted.values()))[0], test)), atol=1e-6

@@ -45,6 +45,6 @@ def test_the_methods_mention_a_list_of_exclusions(result, tmp_path, ids, words):
     path = tmp_path / "mine.tsv"
     path.write_text("participant_id\texclude\n" + "".join(f"{id}\tyes\n" for id in ids.split()) + "sub-002\tno\n")
     methods = analyse(cohort()[["participant_id", "level", "a0", "a1", "b0", "b1"]], "a", path, predict="level").methods
-    assert naming(methods, "mine.tsv", "--exclude")
+    assert naming(methods, "mine.tsv", "exclusions")
     assert words in methods
     assert "--exclude" not in result.methods

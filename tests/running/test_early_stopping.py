@@ -9,7 +9,6 @@ from bidsapp.analysis import permutations
 from bidsapp.validation.permutation import enough_to_stop, p_value, stopping_point
 from tests.analysis.verdicts import verdict_of
 from tests.facts import naming
-from tests.studies import first_screen
 
 PLANNED = 79
 RECIPE = """
@@ -117,4 +116,4 @@ def test_other_rounds_and_a_resume_give_the_same(run, stopped, monkeypatch, tmp_
     n_run = stopped.summary.contrasts[0].stopped_after["noise"]
     test = verdict_of(resumed).test
     assert (test.stopped_early, test.n_permutations) == (True, n_run)
-    assert naming(first_screen((tmp_path / "group_recipe.html").read_text()), "stopped", n_run)
+    assert f"stopped at {n_run}" in (tmp_path / "group_recipe.html").read_text()

@@ -59,7 +59,7 @@ def test_errors_at_the_extremes_of_a_number_are_not_blamed_on_what_goes_with_it(
     result = evaluate(bidsapp.Dataset.from_frame(table), predict="memory", features="subcortical")
     errors = result.tables["errors"].merge(table)
     assert stats.mannwhitneyu(errors["age"][errors["is_wrong"]], errors["age"][~errors["is_wrong"]]).pvalue < 0.05
-    assert shared_in_words(view(result)).startswith("They share nothing")
+    assert result.tables["traits"].set_index("trait").at["age", "p_adjusted"] > 0.05
 
 
 def test_those_lost_before_the_horizon_are_not_judged():

@@ -156,7 +156,7 @@ def test_the_command_reports_and_its_recipe_and_model_do_the_same_again(tmp_path
     assert alzlearn(study, output, "group", *options) == 0
     gap = read_tsv(output / "group/auto/gaps.tsv").set_index("group").at["AD", "difference"]
     assert gap > 0
-    assert naming(first_screen((output / "group_auto.html").read_text()), "gap", "AD", "CN", quantity(gap, "+"))
+    assert naming(first_screen((output / "group_auto.html").read_text()), "older", "AD", "CN", quantity(gap))
     figures = {path.name for path in (output / "group/auto/figures").glob("*.svg")}
     assert figures >= {
         f"contrast-age_{name}.svg" for name in ("predicted", "desc-age_residuals", "desc-site_residuals")

@@ -314,7 +314,7 @@ class TimeToEvent(Target):
         return cohort.noting(*notes)
 
     def _check_labels(self, cohort: Cohort) -> None:
-        by_columns = f"If {self.event} is a column of 1 and 0, name the column of the years (--follow-up)."
+        by_columns = f"If {self.event} is a column of 1 and 0, name the column of the years with --follow-up."
         if cohort.study.label_doubt:
             raise InputError(cohort.study.label_doubt)
         if cohort.label_column is None:
