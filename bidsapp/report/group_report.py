@@ -136,8 +136,9 @@ def _passed_over(summary: Summary) -> Iterator[str]:
         return
     parts = [f"{names_of_scores(names)}{_WHY_PASSED_OVER[reason]}" for reason, names in by_reason.items()]
     blocks = " ".join(dict.fromkeys(item.block for item in items if item.block))
-    how = f"--features {blocks}" if all(item.block for item in items) else "--block"
-    yield f"Left out by default: {'; '.join(parts)}. Name them to use them ({how})."
+    ways = [f"(--features {blocks})"] if blocks else []
+    ways += [] if all(item.block for item in items) else ["(--block)"]
+    yield f"Left out by default: {'; '.join(parts)}. Name them to use them {' or '.join(ways)}."
 
 
 def _cohort_section(analysis: AnalysisView) -> Section:

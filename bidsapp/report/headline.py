@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import pandas as pd
+
 from bidsapp.analysis.summary import ContrastSummary, Summary
 from bidsapp.analysis.verdict import Circularity, Conclusion, Gain, GainConclusion, Ranking, Verdict
 from bidsapp.cohort.criteria import criteria_in_words
@@ -23,6 +25,7 @@ _GAINS = {
     GainConclusion.SUGGESTIVE: ("Imaging may add", "The features may add"),
     GainConclusion.NOT_SIGNIFICANT: ("Imaging does not clearly add", "The features do not clearly add"),
 }
+_FAR_BELOW_CHANCE = 0.05
 _MOST_CONFOUNDERS_NAMED = 4  # in the verdict; the table's note names them all
 
 
@@ -90,10 +93,12 @@ def findings_of(summary: Summary) -> list[ShownFinding]:
     by_topic: dict[tuple[str, ...], list[Finding]] = {}
     for finding in summary.findings:
         by_topic.setdefault(finding.topic, []).append(finding)
+    titles = {contrast.name: contrast.target.wording.title for contrast in summary.contrasts}
     shown = []
     for first, *others in by_topic.values():
-        where = f"{first.contrast}: " if len(summary.contrasts) > 1 and first.contrast else ""
-        also = f"; also in {', '.join(str(other.contrast) for other in others)}" if others else ""
+        where = f"{titles[first.contrast]}: " if len(titles) > 1 and first.contrast in titles else ""
+        elsewhere = [titles[other.contrast] for other in others if other.contrast in titles]
+        also = f"; also in {in_words(elsewhere)}" if elsewhere else ""
         shown.append(ShownFinding(first.text, where + first.evidence + also, first.advice))
     return shown
 
@@ -162,6 +167,9 @@ def _table(view: ContrastView) -> Table:
     ]
     if baseline := summary.model("baseline"):
         notes.append(f"The baseline knows only {in_words(map(view.analysis.summary.title_of, baseline.blocks))}.")
+    of_baseline = view.rows("metrics", model=baseline.name).set_index("metric")["value"] if baseline else pd.Series()
+    if of_baseline.reindex([metric.name for metric in columns.values()]).min() < scorer.chance - _FAR_BELOW_CHANCE:
+        notes.append("With nothing to go on, it can fall below chance.")
     return Table("", ["", *columns], rows, " ".join(notes), marked=(0,))
 
 

@@ -65,7 +65,10 @@ def subgroup_methods(contrast: ContrastSummary) -> Iterator[str]:
     matched = ", with the matching refitted in each" if metric.is_matched else ""
     yield (
         f"The {metric.words} was estimated within subgroups by {in_words(map(_title, contrast.compared_groupings))}"
-        f"{matched}; numbers were cut into thirds. The subgroups of each variable were compared by a Wald test on the "
+        f"{matched}."
+    )
+    yield (
+        "For subgroups, numbers were cut into thirds. Those of each variable were compared by a Wald test on the "
         "intervals' scale, from the tested people's influences, with an allowance for small samples (Welch 1951) and "
         "none for the number of variables."
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from bidsapp.analysis.summary import ContrastSummary
+from bidsapp.analysis.verdict import Gap
 from bidsapp.report.charts import Axis, Lines, Spreads
 from bidsapp.report.pages import Item, ReportFigure, Table
 from bidsapp.report.targets.general import MEANS, VISIT, Presentation, by_visit
@@ -29,21 +30,25 @@ class NumberPresentation(Presentation):
         return self.target.units
 
     def conclusions(self, view: ContrastView) -> Iterator[str]:
-        return self._gaps_in_words(view, is_past=False)
+        if view.verdict.gaps and not view.verdict.is_clear:
+            yield "So the gaps between the groups say little."
+        yield from self._gaps_in_words(view, [gap for gap in view.verdict.gaps if gap.is_clear], is_past=False)
+
+    def headline(self, view: ContrastView) -> Iterator[str]:
+        return self._gaps_in_words(view, [gap for gap in view.verdict.gaps if not gap.is_clear], is_past=False)
 
     def results(self, view: ContrastView) -> Iterator[str]:
-        return self._gaps_in_words(view, is_past=True)
+        if self.units:
+            yield f"The errors are in {self.units}."
+        yield from self._gaps_in_words(view, view.verdict.gaps, is_past=True)
 
-    def _gaps_in_words(self, view: ContrastView, *, is_past: bool) -> Iterator[str]:
-        """Say for each group that did not train how its predictions lie against those of alike people who did."""
+    def _gaps_in_words(self, view: ContrastView, gaps: list[Gap], *, is_past: bool) -> Iterator[str]:
+        """Say how these groups' predictions lie against those of alike people who trained, if the model is any good."""
         is_age = self.target.variable == "age"
         is_brain_age = is_age and all(view.analysis.summary.blocks[name].is_imaging for name in view.primary.blocks)
         higher, lower = ("older", "younger") if is_age else ("higher", "lower")
         present, past = ("look", "looked") if is_age else ("come out", "came out")
-        if view.verdict.gaps and not view.verdict.is_clear:
-            yield "So the gaps between the groups say little."
-            return
-        for gap in view.verdict.gaps:
+        for gap in gaps if view.verdict.is_clear else ():
             subject, peers = (f"The brains of {gap.group}", "those of ") if is_brain_age else (gap.group, "")
             peers += f"{gap.reference} of the same {'age' if is_age else self.target.column}"
             value, low, high = gap.difference.value, gap.difference.ci_low, gap.difference.ci_high
