@@ -27,6 +27,8 @@ def differences_table(task: Task, models: list[Scored]) -> pd.DataFrame:
     if "baseline" in by_part:
         gain = compare(by_part["combined"], by_part["baseline"], scorer.gain.name)
         gain["p_value"] = _beyond_the_baseline(task, by_part.get("without_scores", primary))
+        # A baseline falls below chance only by luck, so the least gain is counted from chance.
+        gain["ci_low"] -= max(scorer.chance - by_part["baseline"].estimates[gain["metric"]].value, 0)
         planned = [compare(primary, by_part["baseline"], scorer.gain.name), gain]
     others = [
         compare(scored, primary, scorer.matched.name)

@@ -126,7 +126,7 @@ class ContrastSummary(BaseModel):
     best_column: BestColumn | None = None
     n_others: int = 0  # people who were scored but did not train
     folds: int = 1
-    repeats: int = 1
+    tests_added_value: bool = False
     has_blind_folds: bool = False  # drawn without the outcomes, so that the permutation test uses them too
     training_ratio: float | None = None  # see `Predictions`; None where the training sets' luck cannot be estimated
     steps: list[StepDescription] = []
@@ -153,6 +153,11 @@ class ContrastSummary(BaseModel):
     def tested(self) -> dict[str, int]:
         """Return the number of people in each group whom the metrics count."""
         return {group: size - self.untested.get(group, 0) for group, size in self.groups.items()}
+
+    @property
+    def repeats(self) -> int:
+        """Return how often the people were split."""
+        return max(self.n_splits // self.folds, 1)
 
     @property
     def awaits_permutations(self) -> bool:

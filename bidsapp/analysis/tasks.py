@@ -283,7 +283,7 @@ class Task:
         if self.others:
             summary.n_others = self.others.count_people(np.concatenate([split.others for split in self.splits]))
         summary.folds = sum(split.repeat == 0 for split in self.splits)
-        summary.repeats = self.splits[-1].repeat + 1
+        summary.tests_added_value = bool(summary.model("baseline")) and self.members.problem.matching.overlaps
         summary.has_blind_folds = self.splits[0].is_blind
         summary.training_ratio = None if math.isnan(self.training_ratio) else self.training_ratio
         summary.permutation_folds = 0 if self.permutation_splits is self.splits else len(self.permutation_splits)

@@ -15,6 +15,7 @@ from bidsapp.analysis.transfer import Held, held_in
 from bidsapp.findings.base import SIGNIFICANCE
 from bidsapp.recipes.building import Part
 
+_FAR_BELOW_CHANCE = 0.02
 _MOST_OF_THE_WAY = 0.7  # of the primary model's distance from chance
 
 
@@ -83,6 +84,7 @@ class Gain:
     combined: MetricValue
     difference: MetricValue
     p_value: float
+    is_flattered: bool  # by a baseline that fell below chance
     is_imaging: bool  # true of all the features that were added
 
     @property
@@ -240,7 +242,7 @@ class _Evidence:
         metric = self.contrast.target.scorer.gain.name
         model = self.contrast.model("combined")
         baseline = self.metrics("baseline").get(metric)
-        if model is None or baseline is None:
+        if model is None or baseline is None or not self.contrast.tests_added_value:
             return None
         row = self.rows("differences", model=model.name).iloc[0]
         if not row["p_value"] <= SIGNIFICANCE:
@@ -252,7 +254,10 @@ class _Evidence:
         blocks = self.summary.blocks
         combined = self.metrics("combined")[metric]
         is_imaging = all(blocks[name].is_imaging for name in model.blocks if name in blocks)
-        return Gain(conclusion, baseline, combined, MetricValue.of(row), float(row["p_value"]), is_imaging)
+        is_flattered = baseline.value < self.contrast.target.scorer.chance - _FAR_BELOW_CHANCE
+        return Gain(
+            conclusion, baseline, combined, MetricValue.of(row), float(row["p_value"]), is_flattered, is_imaging
+        )
 
     def circularity(self) -> Circularity | None:
         target = self.contrast.target

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import optimize
 
 from bidsapp.learn.base import memberships
-from bidsapp.learn.preprocessing import reciprocal
+from bidsapp.learn.preprocessing import reciprocal, without_rounding
 
 # In log-odds per standard deviation. Calibration may flatten scores, but never reverse or erase their order.
 _MIN_SLOPE = 0.01
@@ -125,7 +125,8 @@ def blend_numbers(scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarr
     spread = np.sqrt(deviations[..., 0] ** 2 @ shares)[:, None, None]
     # A member whose block too few people have made no held-out predictions.
     is_given = has_block.T[:, None, :, None] & scores.any(axis=2, keepdims=True)
-    centred = (scores - centres.T[..., None, None]) * is_given
+    origins = centres.T[..., None, None]
+    centred = without_rounding(scores - origins, spread + np.abs(origins)) * is_given
     targets = deviations * reciprocal(spread)
     least_weight = float(_MIN_NUMBER_WEIGHT / np.sqrt(row_weights.sum()))
     moments = Moments.fit(centred, has_block, targets, np.broadcast_to(shares[:, None], targets.shape), least_weight)
@@ -151,6 +152,7 @@ def _calibrated(
     shares = row_weights / row_weights.sum()
     variance = shares @ (fused - (shares @ fused)[:, None]) ** 2
     factor = np.sqrt(np.mean(slope**2 * variance, axis=1, keepdims=True))
+    intercept = np.where(factor == 0, 0, intercept)  # everyone scores alike, in every fold
     factor[factor == 0] = 1
     slope, intercept = (slope / factor)[:, None], (intercept / factor)[:, None]
     return replace(blend, slope=slope, intercept=intercept, odds_factor=factor[:, 0], converged=converged)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import validate_data
 from bidsapp.learn.constraints import as_seed
 from bidsapp.learn.fitting import decide_shared, fit_shared, held_out_scores, score_batch
 from bidsapp.learn.holders import Wrapper
-from bidsapp.learn.preprocessing import reciprocal
+from bidsapp.learn.preprocessing import reciprocal, without_rounding
 from bidsapp.learn.samples import Samples
 from bidsapp.stats.risk_sets import RiskSets, cox_coefficients, martingale_residuals
 from bidsapp.stats.survival import CENSORED, EVENT, survival_outcomes
@@ -161,4 +161,4 @@ def _scales(held_out: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     Without it, a training set would look surest when the held-out people contradict it most; see `Fusion`.
     """
-    return reciprocal(np.sqrt(np.average(held_out**2, axis=1, weights=weights, keepdims=True)))
+    return reciprocal(without_rounding(np.sqrt(np.average(held_out**2, axis=1, weights=weights, keepdims=True)), 1))

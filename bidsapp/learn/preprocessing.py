@@ -11,6 +11,7 @@ from bidsapp.learn.samples import Samples
 
 # float32 features that agree to six digits differ by rounding alone.
 MIN_RELATIVE_STD = 1e-6
+_ROUNDING = 1e-10
 
 
 def column_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,6 +53,11 @@ def by_feature(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """Return 1 / values, with 0 where a value is 0."""
     return np.divide(1, values, out=np.zeros(values.shape), where=values != 0)
+
+
+def without_rounding(values: np.ndarray, size: np.ndarray | float) -> np.ndarray:
+    """Return the values with 0 for those that are only rounding error beside `size`, lest scaling blow them up."""
+    return np.where(np.abs(values) > _ROUNDING * size, values, 0)
 
 
 class Standardize(Transformer):

@@ -229,6 +229,8 @@ class _Ridge(LinearScores, Step):
         # Leaving a person out moves the mean target away from their own, which would bias their score.
         mean_shift = spectrum.by_person(weights[:, None] * targets) / (n_people - 1)
         held_out = targets - errors.reshape(targets.shape) / sqrt_weights + mean_shift
+        if not len(spectrum.values):
+            held_out[:] = 0  # no feature varies, and the rounding errors that are left would follow the labels
         offsets = self._offsets(labelings, targets, held_out, weights)
         chosen_ridges = np.repeat(ridges[best_penalty], shape[2])
         coefficients = spectrum.basis @ (rotated / (spectrum.values[:, None] + chosen_ridges))

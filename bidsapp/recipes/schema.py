@@ -15,6 +15,8 @@ from pydantic import (
     SerializerFunctionWrapHandler,
     TypeAdapter,
     ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
     model_serializer,
     model_validator,
 )
@@ -189,6 +191,14 @@ class Validation(_Section):
     test_comparisons: bool = False
     learning_curve: bool = False
     seed: int = Field(default=0, ge=0)
+
+    @field_validator("repeats", mode="wrap")
+    @classmethod
+    def _check_repeats(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(value)
+        except ValidationError:
+            raise ValueError(f'{value!r} is neither "auto" nor a whole number from 1 to 100,000.') from None
 
 
 class Statistics(_Section):

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-import pandas as pd
-
 from bidsapp.analysis.summary import ContrastSummary, Summary
 from bidsapp.analysis.verdict import Circularity, Conclusion, Gain, GainConclusion, Ranking, Verdict
 from bidsapp.cohort.criteria import criteria_in_words
@@ -124,6 +122,11 @@ def no_test_reason(contrast: ContrastSummary) -> str:
     return contrast.permutation_note or "the permutations have not ended yet"
 
 
+def flattery(gain: Gain) -> str:
+    """Return the end of a sentence on the size of a gain that luck has raised. Other gains need none."""
+    return ", which is overstated, as the baseline fell below chance" if gain.is_flattered else ""
+
+
 def _claim(view: ContrastView) -> str:
     verdict, target = view.verdict, view.target
     matched, confounders = verdict.matched, view.summary.matching.confounders
@@ -167,9 +170,9 @@ def _table(view: ContrastView) -> Table:
     ]
     if baseline := summary.model("baseline"):
         notes.append(f"The baseline knows only {in_words(map(view.analysis.summary.title_of, baseline.blocks))}.")
-    of_baseline = view.rows("metrics", model=baseline.name).set_index("metric")["value"] if baseline else pd.Series()
-    if of_baseline.reindex([metric.name for metric in columns.values()]).min() < scorer.chance - _FAR_BELOW_CHANCE:
-        notes.append("With nothing to go on, it can fall below chance.")
+    among_alike = view.metric_row("baseline", scorer.matched.name)
+    if among_alike is not None and among_alike.value < scorer.chance - _FAR_BELOW_CHANCE:
+        notes.append("Matching can leave it below chance.")
     return Table("", ["", *columns], rows, " ".join(notes), marked=(0,))
 
 
@@ -179,7 +182,7 @@ def _gain(view: ContrastView, gain: Gain | None) -> Iterator[str]:
         yield (
             f"{_GAINS[gain.conclusion][not gain.is_imaging]} to the baseline ({p_equals(gain.p_value)}). Together they "
             f"change its {view.target.scorer.gain.words} by {signed(difference.value)} "
-            f"({signed_interval(difference.ci_low, difference.ci_high)})."
+            f"({signed_interval(difference.ci_low, difference.ci_high)}){flattery(gain)}."
         )
 
 

@@ -260,7 +260,7 @@ def _validation(summary: Summary, recipe: Recipe) -> list[str]:
         if n_comparisons > 1:
             yield "p values of differences from the primary model were adjusted for their number (Holm 1979)."
         yield from _weighting(contrast)
-        if contrast.model("baseline") and not contrast.matching.inseparable_from:
+        if contrast.tests_added_value:
             yield (
                 "Added value was tested by the covariance of the outcome and the held-out score, each less its "
                 "regression on the baseline's variables and the confounders (Shah 2020). The test was one-sided, and "

@@ -122,7 +122,9 @@ def _test_column(view: ContrastView, names: list[str]) -> dict[str, list[Any]]:
         if row is None or math.isnan(row.p_value):
             return "n/a"
         n_run = view.summary.stopped_after.get(name)
-        return (p_text(row.p_value), f"stopped at {n_run}") if n_run else p_text(row.p_value)
+        remarks = [f"stopped at {n_run}"] if n_run else []
+        remarks += ["tested among all people"] if view.models[name].is_judged_on_holders else []
+        return (p_text(row.p_value), ", ".join(remarks)) if remarks else p_text(row.p_value)
 
     cells = [cell(name) for name in names]
     return {"p": cells} if any(cell != "n/a" for cell in cells) else {}
@@ -281,9 +283,9 @@ def _choices(view: ContrastView) -> Iterator[Table]:
 
 
 def _setting(note: str) -> str:
-    """Put a fit's note into words. That of a tuned setting starts with its step's name."""
+    """Put a fit's note into words. That of a tuned setting starts with its step's name, which is left out."""
     step, _, name = note.partition(" ")
-    return f"{setting_in_words(name)} ({STEPS[step].phrase})" if step in STEPS and name else note
+    return setting_in_words(name) if step in STEPS and name else note
 
 
 def _choice(name: str, values: pd.Series, *, is_share: bool) -> str:

@@ -10,7 +10,7 @@ from bidsapp.analysis.summary import Summary
 from bidsapp.analysis.verdict import Circularity, Comparison, Conclusion, Gain, GainConclusion, MetricValue, Ranking
 from bidsapp.findings.people import GroupsDiffer, IncompletePeople, OutcomeFollows
 from bidsapp.findings.saved_model import NeedsRetraining
-from bidsapp.report.headline import RANKINGS, confounded_in_words, no_test_reason, sizes_in_words
+from bidsapp.report.headline import RANKINGS, confounded_in_words, flattery, no_test_reason, sizes_in_words
 from bidsapp.report.methods import as_markdown, others_in_words
 from bidsapp.report.subgroup_section import subgroup_sentences
 from bidsapp.report.targets import presentation_of
@@ -93,11 +93,12 @@ def _people(view: ContrastView) -> Iterator[str]:
     groups = f" ({sizes_in_words(summary.tested)})" if len(summary.tested) > 1 else ""
     yield f"For {view.target.wording.question}, {model} was tested on {sum(summary.tested.values())} people{groups}."
     ages = view.rows("demographics", variable="age")
+    whose = "The" if summary.tested == summary.groups else "In the whole cohort, the"
     if len(ages) and view.target.traits.compares_groups:
         by_group = (f"{_age(own)} in {name}" for name, own in ages.groupby("class", sort=False))
-        yield f"The mean age was {in_words(by_group)}."
+        yield f"{whose} mean age was {in_words(by_group)}."
     elif len(ages):
-        yield f"The mean age was {_age(ages)}."
+        yield f"{whose} mean age was {_age(ages)}."
     if view.analysis.recipe and summary.n_others:
         yield f"{others_in_words(view.analysis.summary, summary, view.analysis.recipe)} and were only scored."
 
@@ -124,6 +125,8 @@ def _performance(view: ContrastView) -> Iterator[str]:
     )
     if verdict.test is None:
         yield f"No permutation test is reported, as {no_test_reason(view.summary)}."
+    elif not verdict.test.can_be_significant:
+        yield "That rests on the interval, since so few permutations cannot give a significant p."
     others = [
         metric for metric in view.shown_metrics if metric.name in verdict.metrics.keys() - {verdict.matched.metric}
     ]
@@ -152,10 +155,16 @@ def _figure(view: ContrastView, figure: MetricValue, remark: str = "") -> str:
 
 def _figures(view: ContrastView, figures: Iterable[MetricValue]) -> str:
     """List metrics as in "AUC was 0.80 (...) and the accuracy 0.70 (...)"."""
-    clauses = [(view.target.scorer.metric(figure.metric).words, _figure(view, figure)) for figure in figures]
+    clauses = [(_name(view, figure), _figure(view, figure)) for figure in figures]
     return in_words(
         f"the {name} {value}" if place else f"{name} was {value}" for place, (name, value) in enumerate(clauses)
     )
+
+
+def _name(view: ContrastView, figure: MetricValue) -> str:
+    """Name a figure's metric. Without confounders, nothing is called matched."""
+    metric = view.target.scorer.metric(figure.metric)
+    return (metric if view.summary.matching.confounders else view.target.scorer.metric(metric.plain_name)).words
 
 
 def _difference(difference: MetricValue) -> str:
@@ -213,7 +222,7 @@ def _gain(view: ContrastView, gain: Gain | None) -> Iterator[str]:
     yield (
         f"Among all people, the {view.target.scorer.gain.words} was {_figure(view, gain.baseline)} for a baseline "
         f"model of {covariates}, and {_figure(view, gain.combined)} with {subject} as well "
-        f"({_difference(gain.difference)})."
+        f"({_difference(gain.difference)}{flattery(gain)})."
     )
     yield f"Given those variables, {subject} {_ADDED[gain.conclusion]} information ({p_equals(gain.p_value)})."
 
@@ -245,7 +254,8 @@ def _comparisons(view: ContrastView) -> Iterator[str]:
     figures = in_words(
         f'{metric.written(other.figure.value)} for "{other.title}" ({evidence(other)})' for other in best
     )
-    yield f"{'The' if len(best) == len(others) else f'For the best {len(best)}, the'} {metric.words} was {figures}."
+    opening = "The" if len(best) == len(others) else f"For the best {len(best)}, the"
+    yield f"{opening} {_name(view, best[0].figure)} was {figures}."
 
 
 def _learning(view: ContrastView) -> Iterator[str]:

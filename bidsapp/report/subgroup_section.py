@@ -127,7 +127,8 @@ def _table(view: ContrastView) -> Iterator[Table]:
     table = view.rows("subgroups").reindex(columns=_COLUMNS)
     if table.empty:
         return
-    metrics = [view.target.scorer.metric(name) for name in view.target.scorer.subgroup_metrics]
+    shown = {metric.plain_name for metric in view.shown_metrics}
+    metrics = [view.target.scorer.metric(name) for name in view.target.scorer.subgroup_metrics if name in shown]
     rows = []
     for grouping, own in table.groupby("grouping", sort=False):
         heading = _heading(str(grouping))

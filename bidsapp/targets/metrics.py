@@ -16,6 +16,7 @@ import numpy as np
 from scipy import special, stats
 
 from bidsapp import wording
+from bidsapp.learn.preprocessing import without_rounding
 
 # The training sets' luck is at most this multiple of the tested people's variance, as it is on noise. It is taken to be
 # that where it cannot be estimated. The estimate can be far higher, since a count of right calls moves in steps.
@@ -82,7 +83,7 @@ class Predictions:
     @cached_property
     def matched(self) -> "Predictions":
         """Return these predictions as matched metrics see them."""
-        scores = self.scores if self.peer_scores is None else self.scores - self.peer_scores[:, None]
+        scores = self.scores if self.peer_scores is None else from_peers(self.scores, self.peer_scores[:, None])
         return replace(self, scores=scores, peer_scores=None, is_matched=True)
 
     def among(self, rows: np.ndarray) -> "Predictions":
@@ -90,6 +91,11 @@ class Predictions:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays: dict[str, Any] = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
         return replace(self, **arrays)
+
+
+def from_peers(scores: np.ndarray, peer_scores: np.ndarray) -> np.ndarray:
+    """Count scores from their `Matching.peer_scores`. A model that gives everyone the same score then gives 0."""
+    return without_rounding(scores - peer_scores, np.abs(scores))
 
 
 @dataclass(frozen=True, eq=False)

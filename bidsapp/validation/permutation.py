@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator
 
 from bidsapp.findings.base import SIGNIFICANCE
 from bidsapp.learn.fitting import decide_shared, fit_shared, reseeded, score_batch, takes_batches
+from bidsapp.targets.metrics import from_peers
 from bidsapp.validation.evaluation import peer_scores
 from bidsapp.validation.problem import Problem
 from bidsapp.validation.splits import LABEL_STREAM, Split
@@ -162,8 +163,8 @@ def _statistics(problem: Problem, scores: np.ndarray, labelings: np.ndarray) -> 
     scorer = problem.target.scorer
     of_entries = labelings.take(problem.entry_rows, axis=1)
     scores, peers = np.split(scores, [problem.target.answers.n_scores], axis=-1)
-    from_peers = scores - peers if peers.size else scores
-    matched = problem.matching.statistic(from_peers, of_entries, problem.entries, problem.weights)
+    matched_scores = from_peers(scores, peers) if peers.size else scores
+    matched = problem.matching.statistic(matched_scores, of_entries, problem.entries, problem.weights)
     return {scorer.main.name: scorer.statistic(scores, labelings, problem.weights), scorer.matched.name: matched}
 
 

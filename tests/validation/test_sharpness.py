@@ -167,3 +167,21 @@ def test_peers_are_the_training_people_with_the_same_confounders():
     design = sm.add_constant(problem.matching.design)
     expected = sm.OLS(scores[:40, 0], design[:40]).fit().predict(design[40:])
     assert_allclose(problem.matching.peer_scores(scores[:40, 0], np.arange(40), np.arange(40, 50)), expected)
+
+
+@pytest.mark.parametrize("question", ["classes", "number", "time"])
+def test_a_constant_block_neither_hides_a_result_nor_makes_one(question):
+    dataset = bidsapp.Dataset.from_frame(cohort().assign(b0=1.5), block={"a": "a0,a1", "b": "b0"})
+    result = evaluate(dataset, **QUESTIONS[question] | {"permutations": 0})
+    scorer = result.summary.target.scorer
+    values = result.metrics.query("metric == @scorer.matched.name").set_index("model")["value"]
+    assert values["b"] == pytest.approx(scorer.chance)
+    assert values["fusion"] == pytest.approx(values["a"], abs=1e-6)
+
+
+def test_the_least_gain_over_a_baseline_below_chance_is_counted_from_chance():
+    table = cohort().drop(columns=["age", "site"])
+    gains = (verdict_of(analyse(table, "a", contrast="AD:CN", seed=seed)).gain for seed in range(20))
+    gain = next(gain for gain in gains if gain.is_flattered)
+    below, above = gain.difference.value - gain.difference.ci_low, gain.difference.ci_high - gain.difference.value
+    assert below - above == pytest.approx(0.5 - gain.baseline.value)
