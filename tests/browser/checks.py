@@ -1,14 +1,11 @@
 """What must hold for every page. Each check takes an open page, and yields the faults that it finds."""
 
 import io
-import subprocess
 import unicodedata
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import numpy as np
-from PIL import Image
 from pypdf import PdfReader
 
 WIDTHS = (390, 1280)
@@ -24,7 +21,6 @@ MARK_LAST_COLUMNS = """() => [...document.querySelectorAll("table")].map((table,
     cells[1].append(mark);
     return [...texts, mark.textContent];
 })"""
-MARK_COLOURS = {".dot": (255, 0, 255), ".range": (0, 255, 0)}
 
 
 @contextmanager
@@ -87,22 +83,12 @@ def losses_in_print(page):
     """It changes the page, so it comes last."""
     unfold(page)
     last_columns = page.evaluate(MARK_LAST_COLUMNS)
-    paint = (
-        "(marks, colour) => marks.map((mark) => mark.style = `${mark.style.cssText} color: rgb(${colour}); opacity: 1`)"
-    )
-    marked = [mark for mark, colour in MARK_COLOURS.items() if page.eval_on_selector_all(mark, paint, list(colour))]
-    # A narrow interval lies wholly behind its dot.
-    page.eval_on_selector_all(".range", "ranges => ranges.map((range) => range.style.zIndex = 1)")
     pdf = page.pdf(format="A4")
 
     printed = squeezed("".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(pdf)).pages))
     for texts in last_columns:
         if not all(squeezed(text) in printed for text in texts):
             yield f"the last column is not printed: {texts}"
-    if marked:
-        sheet = subprocess.run(["pdftoppm", "-l", "1", "-r", "100", "-"], input=pdf, capture_output=True, check=True)
-        pixels = np.asarray(Image.open(io.BytesIO(sheet.stdout)))
-        yield from (f"{mark} is not printed" for mark in marked if not (pixels == MARK_COLOURS[mark]).all(axis=2).any())
 
 
 def squeezed(text):

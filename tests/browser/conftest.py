@@ -8,6 +8,6 @@ from playwright.sync_api import sync_playwright
 def browser():
     chromium = shutil.which("chromium")
     if not chromium:
-        pytest.fail("These tests need Debian's chromium and poppler-utils; see .ci/browser.")
+        pytest.fail("These tests need Debian's chromium; see .ci/browser.")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)

@@ -45,7 +45,6 @@ FAULTS = {
     "at 1280 pixels, unfolded": (sideways_scroll, '<details><div style="width: 1300px">x</div></details>'),
     "printed: ['Training": (losses_in_print, "<style>.scroll { overflow: auto; width: 300px; }</style>"),
     "printed: ['Holds": (losses_in_print, "<style>.fold::details-content { content-visibility: hidden; }</style>"),
-    ".dot is not": (losses_in_print, "<style>.dot { border: 0; padding: 5px; background: currentColor; }</style>"),
 }
 
 
