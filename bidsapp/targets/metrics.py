@@ -21,7 +21,7 @@ from bidsapp.learn.preprocessing import without_rounding
 # The training sets' luck is at most this multiple of the tested people's variance, as it is on noise. It is taken to be
 # that where it cannot be estimated. The estimate can be far higher, since a count of right calls moves in steps.
 MOST_LUCK = 1.0
-_LEAST_LEFT = 0.05
+_LEAST_LEFT = 0.05  # one less a leverage counts as at least this
 Z_95 = float(stats.norm.ppf(0.975))
 # The values that a metric can take: 0 to 1, -1 to 1, 0 or more, 1 or less, and any.
 Scale = Literal["share", "correlation", "error", "explained", "unbounded"]
@@ -178,7 +178,9 @@ class Estimate:
         of_tested = np.sum(self.influence**2)
         if self.luck is None or of_tested < 1e-12:
             return 1 + most_luck
-        return 1 + min(float(np.sum(self.luck**2) / of_tested), most_luck)
+        # A cohort often lacks the few large errors that carry an error's variance, so that is at least doubled.
+        least_luck = MOST_LUCK if self.scale in ("error", "explained") else 0
+        return 1 + float(np.clip(np.sum(self.luck**2) / of_tested, least_luck, most_luck))
 
     @property
     def variance(self) -> float:

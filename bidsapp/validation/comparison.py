@@ -26,7 +26,9 @@ class Difference:
 def difference(first: Estimate, second: Estimate) -> Difference:
     """Compare two estimates by DeLong's paired test, with the luck of the training sets added to its variance."""
     value = first.value - second.value
-    paired = Estimate(value, first.influence - second.influence, first.n_counted, luck=_paired_luck(first, second))
+    paired = Estimate(
+        value, first.influence - second.influence, first.n_counted, first.scale, _paired_luck(first, second)
+    )
     error = np.sqrt(paired.variance_factor(_MOST_PAIRED_LUCK) * np.sum(paired.influence**2))
     # A few large errors can carry a number's metric, as in `Estimate.interval`.
     distribution = stats.norm if first.scale == "share" else stats.t(paired.degrees_of_freedom)

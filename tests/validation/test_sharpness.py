@@ -84,6 +84,7 @@ def test_the_luck_is_the_variance_over_the_repeats_times_the_training_ratio():
         return np.sum(influences.mean(axis=0) ** 2) + 9 * influences.var(axis=0, ddof=1).sum()
 
     assert estimate_from(first, 9).variance == pytest.approx(variance(first))
+    assert replace(estimate_from(first, 9), scale="error").variance_factor() == 2
     paired = difference(*(replace(estimate_from(each / 100, 9), scale="share") for each in (first, second)))
     assert paired.ci_high == pytest.approx(stats.norm.ppf(0.975) * np.sqrt(variance(first - second)) / 100)
 
