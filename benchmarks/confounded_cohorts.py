@@ -55,7 +55,8 @@ class Cohort:
         self.X[:, :-1] *= np.exp(np.outer(amount, self.rng.normal(0, 0.1, self.X.shape[1] - 1)))
 
     def table(self, outcomes):
-        volumes = pd.DataFrame(self.X[:, :-1]).add_prefix("structure_").add_suffix("_volume")
+        # In mL, since whole numbers that recur under unknown names can pass for IDs.
+        volumes = pd.DataFrame(self.X[:, :-1] / 1000).add_prefix("structure_").add_suffix("_volume")
         return pd.concat([self.known.assign(eTIV=self.X[:, -1], **outcomes), volumes], axis=1)
 
 

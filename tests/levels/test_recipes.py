@@ -69,7 +69,7 @@ def test_nguyen2019(study, features):
     assert analysis.shows("stat-selection_maps")
     assert naming(analysis.page, "preset", "paper", "--denoise nguyen2019")
     least_cluster = analysis.table("fits", "model == 'rfe_elm' and quantity == 'least cluster'").value.iloc[0]
-    assert f"min_size = {least_cluster:.0f}" in analysis.methods
+    assert f"least size = {least_cluster:.0f}" in analysis.methods
     assert "seed" not in analysis.methods
 
 
