@@ -30,14 +30,18 @@ def relevant_covariates(cohort: Cohort, named: Collection[str] = ()) -> list[str
     """Return the names of the cohort's covariates that bear on its blocks, or that are among the `named` ones."""
     covariates = cohort.covariates
     sources = source_kinds(cohort.levels.visits)
-    origin = max((_origin_of(cohort, block, sources.get(block)) for block in cohort.specs), default=Origin.PERSON)
+    origins = {block: _origin_of(cohort, block, sources.get(block)) for block in cohort.specs}
+    origin = max(origins.values(), default=Origin.PERSON)
     lacks_sites = "site" not in covariates or covariates["site"].isna().any()
-    # A table's protocol can be a phase of the study, as ADNI's is, with assays and raters of its own.
     in_tables = {entry.variable for entry in cohort.dictionary.columns}
+    # A table's protocol can be a phase of the study, as ADNI's is, with assays and raters of its own.
+    stated = {"protocol"} & in_tables
+    # Motion that the user gives beside their own measures of scans may be that of those very scans.
+    if any(origins[block] is Origin.SCAN for block in origins.keys() & cohort.block_tables.keys()):
+        stated |= {"mean_fd"} & in_tables
 
     def bears(spec: CovariateSpec) -> bool:
-        stands_for_site = spec.tells_site and lacks_sites
-        return spec.origin <= origin or stands_for_site or (spec.name == "protocol" and spec.name in in_tables)
+        return spec.origin <= origin or (spec.tells_site and lacks_sites) or spec.name in stated
 
     return [name for name in covariates.columns.tolist() if name in named or bears(covariate_spec(name))]
 

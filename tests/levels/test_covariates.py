@@ -54,8 +54,8 @@ OF_SCANS = ["scanner", "head_size", "freesurfer_version"]
 @pytest.mark.parametrize(
     ("options", "dropped", "further"),
     [
-        ({"blocks": ["subcortical"]}, [], OF_SCANS),
-        ({"blocks": ["sizes"]}, [], OF_SCANS),
+        ({"blocks": ["subcortical"]}, [], [*OF_SCANS, "mean_fd"]),
+        ({"blocks": ["sizes"]}, [], [*OF_SCANS, "mean_fd"]),
         ({"blocks": ["unknown"]}, [], [*OF_SCANS, "mean_fd"]),
         ({"blocks": ["csf", "battery"]}, [], []),
         ({"blocks": ["csf"]}, ["site"], ["scanner"]),
