@@ -2,6 +2,7 @@
 
 from bidsapp.learn.columns import ColumnRange, ColumnSubset, Concatenate
 from bidsapp.learn.combat import ComBat
+from bidsapp.learn.curved import CurvedRidge, CurvedRidgeRegressor
 from bidsapp.learn.elm import ELM, SparseFallbackELM
 from bidsapp.learn.filters import MRMR, ClusterTTest, CorrelationFilter, TTestFilter
 from bidsapp.learn.forward import ForwardSelector
@@ -29,6 +30,8 @@ __all__ = [
     "ComBat",
     "Concatenate",
     "CorrelationFilter",
+    "CurvedRidge",
+    "CurvedRidgeRegressor",
     "ForwardSelector",
     "Fusion",
     "GapRegressor",

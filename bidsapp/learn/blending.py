@@ -5,6 +5,8 @@ and are 0 where `has_block`, of shape (rows, members), says that a row lacks the
 
 Lacking a block must say nothing about the outcome. So the weights are learned within each pattern of missing blocks,
 and no pattern has an intercept of its own.
+
+`teams`, of shape (teams, members), marks sets of members. Each set is weighed by itself, and the weights are averaged.
 """
 
 from dataclasses import dataclass, replace
@@ -93,17 +95,23 @@ class Blend:
         return fused * self.slope + self.intercept
 
 
-def blend_classes(scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarray, row_weights: np.ndarray) -> Blend:
+def blend_classes(
+    scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarray, row_weights: np.ndarray, teams: np.ndarray
+) -> Blend:
     """Fit the weights and the calibration of classifiers, for rows that all have every block."""
     in_class = memberships(labelings)
     class_weight = np.einsum("n,lnc->lc", row_weights, in_class)[:, None]
     balanced = row_weights[:, None] * np.where(in_class, 0.5 / class_weight, 0.5 / (row_weights.sum() - class_weight))
-    blend = Blend(_nonnegative_weights(scores, in_class, balanced))
+    weights = np.zeros(scores.shape[1::-1])
+    for team in teams if len(scores) > 1 else ():
+        weights[:, team] += _nonnegative_weights(scores[team], in_class, balanced) / len(teams)
+    weights[~weights.any(axis=1)] = 1
+    blend = Blend(weights)
     return _calibrated(blend, blend.apply(scores, has_block), in_class, row_weights, balanced)
 
 
 def blend_incomplete_classes(
-    scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarray, row_weights: np.ndarray
+    scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarray, row_weights: np.ndarray, teams: np.ndarray
 ) -> Blend:
     """Fit the weights and the calibration of classifiers, for rows that may lack blocks."""
     in_class = memberships(labelings)
@@ -112,11 +120,13 @@ def blend_incomplete_classes(
     balanced = (row_weights * has_block.any(axis=1))[:, None] * np.where(in_class, 1 - shares, shares)
     balanced *= reciprocal(balanced.sum(axis=1, keepdims=True))
     moments = Moments.fit(scores, has_block, np.where(in_class, 1.0, -1.0), balanced, MIN_CLASS_WEIGHT)
-    blend = Blend(moments.weights(np.ones(len(scores), dtype=bool)), moments)
+    blend = Blend(np.mean([moments.weights(team) for team in teams], axis=0), moments)
     return _calibrated(blend, blend.apply(scores, has_block), in_class, row_weights, balanced)
 
 
-def blend_numbers(scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarray, row_weights: np.ndarray) -> Blend:
+def blend_numbers(
+    scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarray, row_weights: np.ndarray, teams: np.ndarray
+) -> Blend:
     """Fit the weights of regressors. Each one's predictions count from the mean of those who have its block."""
     shares = row_weights / row_weights.sum()
     holder_shares = shares[:, None] * has_block
@@ -130,7 +140,7 @@ def blend_numbers(scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarr
     targets = deviations * reciprocal(spread)
     least_weight = float(_MIN_NUMBER_WEIGHT / np.sqrt(row_weights.sum()))
     moments = Moments.fit(centred, has_block, targets, np.broadcast_to(shares[:, None], targets.shape), least_weight)
-    weights = moments.weights(np.ones(len(scores), dtype=bool))
+    weights = np.mean([moments.weights(team) for team in teams], axis=0)
     return Blend(weights, moments, centres, slope=spread, intercept=(labelings @ shares)[:, None, None])
 
 
@@ -160,14 +170,15 @@ def _calibrated(
 
 def _nonnegative_weights(scores: np.ndarray, in_class: np.ndarray, balanced: np.ndarray) -> np.ndarray:
     n_members, n_labelings = scores.shape[:2]
+    signs = np.where(in_class, 1.0, -1.0)
     if n_members == 1:
-        return np.ones((n_labelings, 1))
+        weighted = scores[0] * balanced
+        slopes = np.einsum("lnc,lnc->l", weighted, signs) * reciprocal(np.einsum("lnc,lnc->l", weighted, scores[0]))
+        return np.maximum(slopes, 0)[:, None]
     sqrt_weights = np.sqrt(balanced)
     designs = (scores * sqrt_weights).reshape(n_members, n_labelings, -1).transpose(1, 2, 0)
-    targets = np.where(in_class, sqrt_weights, -sqrt_weights).reshape(n_labelings, -1)
-    weights = np.array([optimize.nnls(design, target)[0] for design, target in zip(designs, targets, strict=True)])
-    weights[~weights.any(axis=1)] = 1
-    return weights
+    targets = (signs * sqrt_weights).reshape(n_labelings, -1)
+    return np.array([optimize.nnls(design, target)[0] for design, target in zip(designs, targets, strict=True)])
 
 
 def _platt(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:

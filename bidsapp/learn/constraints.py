@@ -56,6 +56,7 @@ POSITIVE = Constraint("a positive number", lambda value: _is_number(value) and v
 NON_NEGATIVE = Constraint("a number of at least 0", lambda value: _is_number(value) and value >= 0)
 FRACTION = Constraint("a number from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1)
 POSITIVE_FRACTION = Constraint("a number above 0 and at most 1", lambda value: _is_number(value) and 0 < value <= 1)
+BOOLEAN = Constraint("True or False", lambda value: isinstance(value, bool | np.bool_))
 SEQUENCE = Constraint("a list or tuple", is_sequence)
 RANDOM_STATE = Constraint(
     "None, an integer of at least 0 or a RandomState",

@@ -21,7 +21,7 @@ from bidsapp.learn.blending import (
     blend_incomplete_classes,
     blend_numbers,
 )
-from bidsapp.learn.constraints import RANDOM_STATE, Constraint, RandomStateLike, as_seed
+from bidsapp.learn.constraints import RANDOM_STATE, SEQUENCE, Constraint, RandomStateLike, as_seed
 from bidsapp.learn.fitting import decide_shared, fit_shared, held_out_scores, score_batch, takes_batches
 from bidsapp.learn.holders import NAMED_CLASSIFIERS, NAMED_REGRESSORS, NamedMembers
 from bidsapp.learn.preprocessing import reciprocal
@@ -48,20 +48,18 @@ class Stacking(NamedMembers, Step):
     allows_missing = True
     members_parameter = "members"
     spans: Spans = ()
+    joined: Sequence[str] = ()
     # A saved model holds only those of these that its subclass exports.
     centres_: np.ndarray | None = None
     gains_: np.ndarray | None = None
     odds_factor_: Any
     least_weight_: float = MIN_CLASS_WEIGHT
 
-    def __init__(self, members: Members = (), spans: Spans = (), random_state: RandomStateLike = 0) -> None:
-        self.members = members
-        self.spans = spans
-        self.random_state = random_state
-
     @staticmethod
     @abstractmethod
-    def _fit_blend(scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarray, row_weights: np.ndarray) -> Blend:
+    def _fit_blend(
+        scores: np.ndarray, has_block: np.ndarray, labelings: np.ndarray, row_weights: np.ndarray, teams: np.ndarray
+    ) -> Blend:
         """Learn how to combine the members from their held-out scores."""
 
     @property
@@ -83,7 +81,7 @@ class Stacking(NamedMembers, Step):
                 # It only holds the member's place: without held-out scores, its gain is 0.
                 self.members_.append(fit_shared(member, samples, y))
 
-        blend = self._fit_blend(held_out, has_block, y[None], samples.weights)
+        blend = self._fit_blend(held_out, has_block, y[None], samples.weights, self._teams())
         self._store(blend)
         self.held_out_scores_ = blend.apply(held_out, has_block)[0]
         spreads = _spreads(held_out[:, 0], samples.weights) if self.gains_ is None else reciprocal(self.gains_)
@@ -118,7 +116,7 @@ class Stacking(NamedMembers, Step):
                 own, others = score_batch(member, holders, scored, labelings[np.ix_(learnable, rows)])
                 held_out[position][np.ix_(learnable, rows)] = own
                 scores[position][np.ix_(learnable, test_rows)] = others[:, : test_rows.sum()]
-        blend = self._fit_blend(held_out, train_has, labelings, train.weights)
+        blend = self._fit_blend(held_out, train_has, labelings, train.weights, self._teams())
         return blend.apply(held_out, train_has), blend.apply(scores, test_has)
 
     def for_blocks(self, has_block: np.ndarray) -> Self:
@@ -141,6 +139,19 @@ class Stacking(NamedMembers, Step):
         if self.gains_ is not None and not self.gains_.all():
             notes["unused blocks"] = float(np.count_nonzero(self.gains_ == 0))
         return notes
+
+    def holders(self, samples: Samples) -> list[Samples]:
+        """Return, for each fitted member, the rows that have its block."""
+        return [_among(samples, rows) for rows in self._has_block(samples, len(self.members_)).T]
+
+    def _teams(self) -> np.ndarray:
+        """Mark the members in each set that is weighed by itself, as (teams, members)."""
+        names = np.array([name for name, _ in self.members])
+        if not set(self.joined) <= set(names[:-1]):
+            raise ValueError(f"joined must name members before the last, not {self.joined!r}.")
+        if not self.joined:
+            return np.ones((1, len(names)), dtype=bool)
+        return np.array([names != names[-1], ~np.isin(names, self.joined)])
 
     def _store(self, blend: Blend) -> None:
         """Keep the blend of one labeling as fitted attributes."""
@@ -200,6 +211,9 @@ class Fusion(Stacking, ProbabilisticClassifier):
         Each gets all of X. It may be a pipeline, or come from another library. Its parameters are `name__parameter`.
     random_state : int, RandomState or None, default=0
         The seed of the inner folds of members that give no held-out scores of their own.
+    joined : list of str, default=()
+        The names of members whose features the last member reads together. It then gets half of their say: the weights
+        are the mean of those without it and of those with it in their place.
 
     Attributes
     ----------
@@ -238,11 +252,13 @@ class Fusion(Stacking, ProbabilisticClassifier):
     """
 
     exported: ClassVar[tuple[str, ...]] = ("members_", "weights_", "slope_", "intercept_", "odds_factor_")
-    constraints: ClassVar = {"members": NAMED_CLASSIFIERS, "random_state": RANDOM_STATE}
+    constraints: ClassVar = {"members": NAMED_CLASSIFIERS, "random_state": RANDOM_STATE, "joined": SEQUENCE}
     _fit_blend = staticmethod(blend_classes)
 
-    def __init__(self, members: Members = (), random_state: RandomStateLike = 0) -> None:
-        super().__init__(members, random_state=random_state)
+    def __init__(self, members: Members = (), random_state: RandomStateLike = 0, joined: Sequence[str] = ()) -> None:
+        self.members = members
+        self.random_state = random_state
+        self.joined = joined
 
 
 class PartialFusion(Stacking, ProbabilisticClassifier):
@@ -305,6 +321,11 @@ class PartialFusion(Stacking, ProbabilisticClassifier):
     constraints: ClassVar = Fusion.constraints | {"spans": _SPANS}
     _fit_blend = staticmethod(blend_incomplete_classes)
 
+    def __init__(self, members: Members = (), spans: Spans = (), random_state: RandomStateLike = 0) -> None:
+        self.members = members
+        self.spans = spans
+        self.random_state = random_state
+
 
 class RegressionFusion(Stacking, Regressor):
     """Predict a number by a weighted sum of regressors' predictions.
@@ -321,6 +342,8 @@ class RegressionFusion(Stacking, Regressor):
         is then predicted from its other blocks. By default every row has every block.
     random_state : int, RandomState or None, default=0
         The seed of the inner folds of members that give no held-out predictions of their own.
+    joined : list of str, default=()
+        They are as for `Fusion`.
 
     Attributes
     ----------
@@ -356,6 +379,14 @@ class RegressionFusion(Stacking, Regressor):
     exported = ("members_", "weights_", "slope_", "intercept_", "spans", *_MOMENTS, "centres_", "least_weight_")
     constraints: ClassVar = PartialFusion.constraints | {"members": NAMED_REGRESSORS}
     _fit_blend = staticmethod(blend_numbers)
+
+    def __init__(
+        self, members: Members = (), spans: Spans = (), random_state: RandomStateLike = 0, joined: Sequence[str] = ()
+    ) -> None:
+        self.members = members
+        self.spans = spans
+        self.random_state = random_state
+        self.joined = joined
 
 
 def _has_any(block: Samples) -> np.ndarray:

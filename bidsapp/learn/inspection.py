@@ -10,29 +10,40 @@ import numpy as np
 
 from bidsapp.learn.base import LinearScores, Selector
 from bidsapp.learn.columns import Concatenate
-from bidsapp.learn.fitting import fitted_steps, steps_of
+from bidsapp.learn.curved import Curved
+from bidsapp.learn.fitting import apply_shared, chain, fitted_steps, steps_of
 from bidsapp.learn.fusion import Stacking
 from bidsapp.learn.holders import Hierarchy, Wrapper
 from bidsapp.learn.preprocessing import Standardize
 from bidsapp.learn.projections import PrincipalComponents
+from bidsapp.learn.samples import Samples
 from bidsapp.learn.tuning import GridSearch, Tuned
 
 ByBlock = dict[str, np.ndarray]
+CURVED_NOTE = "curved"  # what a fit notes if it `has_curved`
 FORCED = "forced covariates"  # the name of a part whose columns are no candidates for selection
 
 
-def linear_weights(fitted: Any) -> ByBlock | None:
-    """Return each block's weights (features, scores) per unit of a prepared feature, or None if it is not linear."""
+def linear_weights(fitted: Any, samples: Samples | None = None) -> ByBlock | None:
+    """Return each block's weights (features, scores) per unit of a prepared feature, or None if it is not linear.
+
+    Given `samples` of the model's input, a ridge that has curved counts with its `mean_slopes` for them.
+    """
     first, *later = steps_of(fitted)
     if isinstance(first, Wrapper):
-        by_block = linear_weights(first.members_[0])
+        by_block = linear_weights(first.members_[0], samples)
         return by_block and {name: weights * first.scale_ for name, weights in by_block.items()}
     if isinstance(first, Stacking):
-        return _fused_weights(first)
-    weights = _input_weights(later) if isinstance(first, Concatenate) else None
+        return _fused_weights(first, samples)
+    weights = _input_weights(later, _through([first], samples)) if isinstance(first, Concatenate) else None
     if weights is None:
         return None
     return dict(zip(_names(first), np.split(weights, np.cumsum(first.widths_)[:-1]), strict=True))
+
+
+def has_curved(fitted: Any) -> bool:
+    """Return whether some ridge within the model has curved."""
+    return any(isinstance(step, Curved) and not step.is_linear for step in fitted_steps(fitted))
 
 
 def selected_features(fitted: Any) -> ByBlock | None:
@@ -59,7 +70,8 @@ def collect_notes(fitted: Any) -> dict[str, float]:
         for name, value in notes.items():
             gathered.setdefault(name, []).append(float(value))
     failures = ("fallback", "unconverged")
-    return {name: max(values) if name in failures else float(np.median(values)) for name, values in gathered.items()}
+    notes = {name: max(values) if name in failures else float(np.median(values)) for name, values in gathered.items()}
+    return notes | ({CURVED_NOTE: 1.0} if has_curved(fitted) else {})
 
 
 def _unwrapped(fitted: Any) -> list[Any]:
@@ -74,10 +86,14 @@ def _names(features: Concatenate) -> list[str]:
     return [name for name, _ in features.parts]
 
 
-def _input_weights(steps: list[Any]) -> np.ndarray | None:
+def _through(steps: list[Any], samples: Samples | None) -> Samples | None:
+    return None if samples is None else apply_shared(chain(steps), samples)
+
+
+def _input_weights(steps: list[Any], samples: Samples | None) -> np.ndarray | None:
     """Return the weights (features, scores) of the first step's input, or None unless every step is linear."""
     *leading, last = steps
-    weights = _classifier_weights(last)
+    weights = _classifier_weights(last, _through(leading, samples))
     if weights is None:
         return None
     for step in reversed(leading):
@@ -94,21 +110,24 @@ def _input_weights(steps: list[Any]) -> np.ndarray | None:
     return weights
 
 
-def _classifier_weights(classifier: Any) -> np.ndarray | None:
+def _classifier_weights(classifier: Any, samples: Samples | None) -> np.ndarray | None:
+    if isinstance(classifier, Curved) and not classifier.is_linear:
+        return None if samples is None else classifier.mean_slopes(samples)
     if isinstance(classifier, LinearScores):
         return classifier.coef_.T
     if not isinstance(classifier, GridSearch | Hierarchy) or len(classifier.members_) > 1:
         return None
-    weights = _input_weights(steps_of(classifier.members_[0]))
+    weights = _input_weights(steps_of(classifier.members_[0]), samples)
     if weights is not None and isinstance(classifier, Tuned):
         return weights * classifier.scale_
     return weights
 
 
-def _fused_weights(fusion: Stacking) -> ByBlock | None:
+def _fused_weights(fusion: Stacking, samples: Samples | None) -> ByBlock | None:
     total: ByBlock = {}
-    for member, weight in zip(fusion.members_, fusion.weights_, strict=True):
-        weights = linear_weights(member)
+    holders = [None] * len(fusion.members_) if samples is None else fusion.holders(samples)
+    for member, weight, own in zip(fusion.members_, fusion.weights_, holders, strict=True):
+        weights = linear_weights(member, own if own is None or len(own) else samples)
         if weights is None:
             return None
         for name, values in weights.items():

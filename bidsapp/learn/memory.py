@@ -11,15 +11,17 @@ from sklearn.base import BaseEstimator
 
 from bidsapp.learn.columns import ColumnRange, Concatenate
 from bidsapp.learn.combat import ComBat
+from bidsapp.learn.curved import MOST_FEATURES, Curved
 from bidsapp.learn.elm import ELM
 from bidsapp.learn.filters import MRMR, ClusterTTest, CorrelationFilter, TTestFilter
 from bidsapp.learn.fitting import fingerprint, steps_of, with_params
+from bidsapp.learn.fourier import n_frequencies
 from bidsapp.learn.fusion import Stacking
 from bidsapp.learn.holders import Hierarchy, Wrapper
 from bidsapp.learn.kernels import KernelScores
 from bidsapp.learn.preprocessing import Logarithm, RegressOut, Standardize
 from bidsapp.learn.projections import TangentSpace
-from bidsapp.learn.ridge import GramRidge, GramRidgeRegressor
+from bidsapp.learn.ridge import Ridge
 from bidsapp.learn.svm import SVMRFE, LinearSVM
 from bidsapp.learn.tuning import GridSearch
 
@@ -82,8 +84,12 @@ def _needs(step: Any, n_rows: int, width: int) -> tuple[int, int]:
         return _ARRAYS_PER_COLUMN * _DOUBLE * width, 0
     if isinstance(step, Logarithm | RegressOut | ComBat | TangentSpace):
         return 2 * _SINGLE * n_rows * width, values  # their input is often a copy too
-    if isinstance(step, GramRidge | GramRidgeRegressor):
-        return (values, 3 * values) if width < n_rows else (3 * kernel, 3 * kernel)
+    if isinstance(step, Ridge):
+        remembered, working = (values, 3 * values) if width < n_rows else (3 * kernel, 3 * kernel)
+        has_waves = isinstance(step, Curved) and width <= MOST_FEATURES
+        n_waves = 2 * n_frequencies(n_rows) * has_waves
+        waves = 2 * _SINGLE * n_rows * n_waves + _DOUBLE * min(n_rows, n_waves) ** 2
+        return remembered + waves, max(working, waves)
     if isinstance(step, LinearSVM):
         return kernel, 4 * kernel
     if isinstance(step, KernelScores):

@@ -1,12 +1,13 @@
 """Imputation, scaling, logarithms and the removal of covariates, all learned without labels."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 from scipy import linalg
 
 from bidsapp.learn.base import Transformer
-from bidsapp.learn.constraints import POSITIVE, integer
+from bidsapp.learn.constraints import POSITIVE, SEQUENCE, integer
 from bidsapp.learn.samples import Samples
 
 # float32 features that agree to six digits differ by rounding alone.
@@ -65,6 +66,12 @@ class Standardize(Transformer):
 
     A missing value becomes the mean, and a constant column becomes zero.
 
+    Parameters
+    ----------
+    widths : list of int, default=()
+        The numbers of columns in the blocks that X consists of. Each block then gets a total variance of 1, so that a
+        wide one does not drown the others.
+
     Attributes
     ----------
     mean_ : ndarray of shape (n_features,)
@@ -87,7 +94,11 @@ class Standardize(Transformer):
     allows_missing = True
     keeps_columns = True
     uses_labels = False
+    constraints: ClassVar = {"widths": SEQUENCE}
     _is_one_persons_mean = False
+
+    def __init__(self, widths: Sequence[int] = ()) -> None:
+        self.widths = widths
 
     @property
     def holds_individuals(self) -> bool:
@@ -104,6 +115,10 @@ class Standardize(Transformer):
         means, stds = zip(*moments, strict=True)
         self.mean_ = np.concatenate(means)
         self.gain_ = reciprocal(np.concatenate(stds))
+        if len(self.widths):
+            if sum(self.widths) != samples.n_columns:
+                raise ValueError(f"widths must add up to the {samples.n_columns} feature(s) of X.")
+            self.gain_ /= np.sqrt(np.repeat(self.widths, self.widths))
 
     def apply(self, samples: Samples, transient: bool) -> Samples:
         return samples.standardized(self.mean_, self.gain_, transient=transient)

@@ -5,9 +5,8 @@ penalty and every permutation.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -93,53 +92,66 @@ class Spectrum:
         """Turn coefficients of the inputs (n_inputs, n_fits) into coefficients of the features (n_features, n_fits)."""
         return coefficients if _is_tall(self.train) else self.train.combine(coefficients)
 
-    @cached_property
-    def shared_rows(self) -> list[np.ndarray]:
-        """Return the rows of those people who have several, in one (n_people, count) array for each count."""
-        people = self.train.people
-        order = np.argsort(people, kind="stable")
-        counts = np.bincount(people)[people[order]]
-        return [order[counts == count].reshape(-1, count) for count in np.unique(counts[counts > 1])]
-
-    def by_person(self, values: np.ndarray) -> np.ndarray:
-        """Return for each row of the (n_rows, n_fits) values the sum over its person's rows."""
-        sums = values.copy()
-        for rows in self.shared_rows:
-            sums[rows] = values[rows].sum(axis=1, keepdims=True)
-        return sums
-
-    def leave_out(self, shrinkage: np.ndarray) -> list["_LeaveOut"]:
-        """Return, for each penalty, the inverse of I - H within each person.
-
-        `shrinkage` is (n_penalties, rank): the share of each eigenvector that the fit keeps.
-        """
-        shares = self.train.weights / self.train.weights.sum()
-        diagonals = 1 / (1 - shrinkage @ (self.vectors**2).T - shares)
-        inverses = []
-        for rows in self.shared_rows:
-            vectors = self.vectors[rows]
-            count = rows.shape[1]
-            hat = np.stack([np.tensordot(shrinkage, vectors * vectors[:, [row]], (1, 2)) for row in range(count)], 2)
-            inverses.append(np.linalg.inv(np.eye(count) - hat - shares[rows][..., None]))
-        return [
-            _LeaveOut(diagonal, self.shared_rows, [blocks[penalty] for blocks in inverses])
-            for penalty, diagonal in enumerate(diagonals)
-        ]
+    def leave_out(self, shrinkage: np.ndarray) -> list["LeaveOut"]:
+        """Return one for each penalty. `shrinkage` (n_penalties, rank) is the share of each eigenvector that stays."""
+        return LeaveOut.of(self.train, lambda a, b: np.tensordot(shrinkage, self.vectors[a] * self.vectors[b], (1, -1)))
 
 
 @dataclass(frozen=True)
-class _LeaveOut:
-    """This matrix turns residuals into left-out ones. It is diagonal, but for a block for each of the `shared_rows`."""
+class LeaveOut:
+    """This matrix turns residuals into left-out ones. It is the inverse of I - H within each person.
+
+    So it is diagonal, but for a block for each of the `shared_rows`.
+    """
 
     diagonal: np.ndarray
     shared_rows: list[np.ndarray]
     blocks: list[np.ndarray]
+
+    @classmethod
+    def of(cls, train: Samples, hats: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> list["LeaveOut"]:
+        """Return one for each of some fits to centred rows.
+
+        `hats` takes arrays of rows and of columns, and stacks these entries of each fit's hat matrix.
+        """
+        shares = train.weights / train.weights.sum()
+        everyone = np.arange(len(train))
+        diagonals = 1 / (1 - hats(everyone, everyone) - shares)
+        inverses = []
+        for rows in _shared_rows(train):
+            within = np.stack([hats(rows, column[:, None]) for column in rows.T], axis=2)
+            inverses.append(np.linalg.inv(np.eye(rows.shape[1]) - within - shares[rows][..., None]))
+        return [
+            cls(diagonal, _shared_rows(train), [blocks[position] for blocks in inverses])
+            for position, diagonal in enumerate(diagonals)
+        ]
 
     def __matmul__(self, residuals: np.ndarray) -> np.ndarray:
         left_out = self.diagonal[:, None] * residuals
         for rows, blocks in zip(self.shared_rows, self.blocks, strict=True):
             left_out[rows] = blocks @ residuals[rows]
         return left_out
+
+
+def _shared_rows(train: Samples) -> list[np.ndarray]:
+    """Return the rows of those people who have several, in one (n_people, count) array for each count."""
+
+    def compute() -> list[np.ndarray]:
+        order = np.argsort(train.people, kind="stable")
+        counts = np.bincount(train.people)[train.people[order]]
+        return [order[counts == count].reshape(-1, count) for count in np.unique(counts[counts > 1])]
+
+    return train.remember("shared rows", compute)
+
+
+def held_out_from(errors: np.ndarray, targets: np.ndarray, train: Samples) -> np.ndarray:
+    """Return the held-out scores (n_rows, n_fits), from left-out errors that are scaled by the root of the weights."""
+    weights = train.weights[:, None]
+    # Leaving a person out moves the mean target away from their own, which would bias their score.
+    mean_shifts = weights / (weights.sum() - 1) * targets
+    for rows in _shared_rows(train):
+        mean_shifts[rows] = mean_shifts[rows].sum(axis=1, keepdims=True)
+    return targets - errors / np.sqrt(weights) + mean_shifts
 
 
 def _is_tall(train: Samples) -> bool:
@@ -156,10 +168,28 @@ def _products(samples: Samples, train: Samples) -> np.ndarray:
     return samples.inner_products(train, train.matrix.dtype if is_wide(train) else np.float64)
 
 
-class _Ridge(LinearScores, Step):
-    """The ridge classifier and the ridge regressor share this solver."""
+@dataclass(frozen=True)
+class RidgeFit:
+    """This is a ridge's fit to many labelings, with a column for each pair of a labeling and a score.
 
-    exported = ("coef_", "intercept_")
+    Its scores are those of the centred `targets`, so they still lack their offsets.
+    """
+
+    best_penalty: np.ndarray  # (labelings,)
+    targets: np.ndarray  # (rows, columns)
+    held_out: np.ndarray  # (rows, columns)
+    coefficients: np.ndarray  # (the spectrum's inputs, columns)
+
+    def scores(self, train: Samples, test: Samples) -> np.ndarray:
+        """Return the scores of other rows, as (rows, columns)."""
+        spectrum = Spectrum.of(train)
+        return spectrum.inputs(test) @ self.coefficients - spectrum.mean_inputs @ self.coefficients
+
+
+class Ridge(LinearScores, Step):
+    """The ridge classifiers and regressors share this solver."""
+
+    exported: ClassVar[tuple[str, ...]] = ("coef_", "intercept_")
     takes_batches = True
     constraints: ClassVar = {"penalties": _PENALTY_LIST}
 
@@ -167,17 +197,18 @@ class _Ridge(LinearScores, Step):
         self.penalties = penalties
 
     def learn(self, samples: Samples, y: np.ndarray) -> None:
-        solution = self._solve(samples, y[None])
-        self.penalty_ = self.penalties[solution.best_penalty[0]]
-        self.held_out_scores_ = solution.held_out[0]
-        self.coef_ = Spectrum.of(samples).per_feature(solution.coefficients[:, 0]).T
-        self.intercept_ = solution.intercept[0]
+        fit = self._solve(samples, y[None])
+        self._keep(samples, fit, self._offsets(y[None], fit, samples.weights))
 
     def score_batch(self, train: Samples, test: Samples, labelings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the held-out training scores and the test scores, each (n_labelings, n_rows, n_scores)."""
-        solution = self._solve(train, labelings)
-        scores = np.tensordot(Spectrum.of(train).inputs(test), solution.coefficients, axes=1) + solution.intercept
-        return solution.held_out, scores.transpose(1, 0, 2)
+        fit = self._solve(train, labelings)
+        offsets = self._offsets(labelings, fit, train.weights)
+
+        def by_labeling(scores: np.ndarray) -> np.ndarray:
+            return (scores + offsets).reshape(len(scores), len(labelings), -1).transpose(1, 0, 2)
+
+        return by_labeling(fit.held_out), by_labeling(fit.scores(train, test))
 
     def notes(self) -> dict[str, float]:
         return {"penalty": self.penalty_}
@@ -187,12 +218,18 @@ class _Ridge(LinearScores, Step):
         """Return the targets (rows, labelings, scores) of the regression. Their weighted mean is 0."""
 
     @abstractmethod
-    def _offsets(
-        self, labelings: np.ndarray, targets: np.ndarray, held_out: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """Return the constant that is added to each column's fit. `targets` and `held_out` are (rows, columns)."""
+    def _offsets(self, labelings: np.ndarray, fit: RidgeFit, weights: np.ndarray) -> np.ndarray:
+        """Return the constant that is added to each of the fit's columns."""
 
-    def _solve(self, samples: Samples, labelings: np.ndarray) -> "_Solution":
+    def _keep(self, samples: Samples, fit: RidgeFit, offsets: np.ndarray) -> None:
+        """Keep the fit to one labeling as fitted attributes."""
+        spectrum = Spectrum.of(samples)
+        self.penalty_ = self.penalties[fit.best_penalty[0]]
+        self.held_out_scores_ = fit.held_out + offsets
+        self.coef_ = spectrum.per_feature(fit.coefficients).T
+        self.intercept_ = offsets - spectrum.mean_inputs @ fit.coefficients
+
+    def _solve(self, samples: Samples, labelings: np.ndarray) -> RidgeFit:
         if (samples.people == samples.people[0]).all():
             raise ValueError("The ridge leaves out each person or family in turn, so it needs two or more.")
         spectrum = Spectrum.of(samples)
@@ -200,7 +237,6 @@ class _Ridge(LinearScores, Step):
         shrinkage = spectrum.values / (spectrum.values + ridges[:, None])
         leave_out = samples.remember(("leave out", tuple(self.penalties)), lambda: spectrum.leave_out(shrinkage))
         weights = samples.weights
-        n_people = weights.sum()
         sqrt_weights = np.sqrt(weights)[:, None]
 
         # From here on, each pair of a labeling and a score is one column of targets.
@@ -226,24 +262,15 @@ class _Ridge(LinearScores, Step):
             elif better.any():
                 np.copyto(errors, left_out, where=better[:, None])
 
-        # Leaving a person out moves the mean target away from their own, which would bias their score.
-        mean_shift = spectrum.by_person(weights[:, None] * targets) / (n_people - 1)
-        held_out = targets - errors.reshape(targets.shape) / sqrt_weights + mean_shift
+        held_out = held_out_from(errors.reshape(targets.shape), targets, samples)
         if not len(spectrum.values):
             held_out[:] = 0  # no feature varies, and the rounding errors that are left would follow the labels
-        offsets = self._offsets(labelings, targets, held_out, weights)
         chosen_ridges = np.repeat(ridges[best_penalty], shape[2])
         coefficients = spectrum.basis @ (rotated / (spectrum.values[:, None] + chosen_ridges))
-        intercept = offsets - spectrum.mean_inputs @ coefficients
-        return _Solution(
-            best_penalty,
-            (held_out + offsets).reshape(shape).transpose(1, 0, 2),
-            coefficients.reshape(-1, *shape[1:]),
-            intercept.reshape(shape[1:]),
-        )
+        return RidgeFit(best_penalty, targets, held_out, coefficients)
 
 
-class GramRidge(_Ridge, Classifier):
+class GramRidge(Ridge, Classifier):
     """Classify by one ridge regression per class, on targets that weigh the class and the rest equally.
 
     The class weights are in the targets (1 / share, with a sign) and not in the loss. The decomposition then
@@ -290,13 +317,11 @@ class GramRidge(_Ridge, Classifier):
         share = np.tensordot(weights, in_class, axes=1) / weights.sum()
         return np.where(in_class, 0.5 / share, -0.5 / (1 - share))
 
-    def _offsets(
-        self, labelings: np.ndarray, targets: np.ndarray, held_out: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        return -(weights @ (np.abs(targets) * held_out)) / weights.sum()
+    def _offsets(self, labelings: np.ndarray, fit: RidgeFit, weights: np.ndarray) -> np.ndarray:
+        return -(weights @ (np.abs(fit.targets) * fit.held_out)) / weights.sum()
 
 
-class GramRidgeRegressor(_Ridge, Regressor):
+class GramRidgeRegressor(Ridge, Regressor):
     """Predict a number by ridge regression, with the penalty that does best when each person in turn is left out.
 
     As in `GramRidge`, one decomposition serves every penalty and every permutation.
@@ -333,15 +358,5 @@ class GramRidgeRegressor(_Ridge, Regressor):
     def _targets(self, labelings: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return (labelings.T - labelings @ weights / weights.sum())[..., None]
 
-    def _offsets(
-        self, labelings: np.ndarray, targets: np.ndarray, held_out: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
+    def _offsets(self, labelings: np.ndarray, fit: RidgeFit, weights: np.ndarray) -> np.ndarray:
         return labelings @ weights / weights.sum()
-
-
-@dataclass(frozen=True)
-class _Solution:
-    best_penalty: np.ndarray  # (labelings,)
-    held_out: np.ndarray  # (labelings, rows, scores)
-    coefficients: np.ndarray  # (the spectrum's inputs, labelings, scores)
-    intercept: np.ndarray  # (labelings, scores)

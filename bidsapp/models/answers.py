@@ -40,7 +40,7 @@ class Contributions:
     ----------
     score_of : str
         What the score speaks for. Of several scores, the visit's highest is explained.
-    method : {"linear", "shapley"}
+    method : {"linear", "slopes", "shapley"}
         Weights times deviations from the training mean, or sampled Shapley values.
     constant : float
         The score of someone with the training mean of every feature.

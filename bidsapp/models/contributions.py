@@ -14,7 +14,7 @@ from bidsapp.learn.preprocessing import reciprocal
 from bidsapp.learn.samples import Samples
 from bidsapp.models.prepared import Input, PreparedModel
 
-Method = Literal["linear", "shapley"]
+Method = Literal["linear", "slopes", "shapley"]
 
 _MOST_SINGLE_FEATURES = 300  # of a map or connectome; beyond that, Shapley values are those of its regions
 # How much is computed for one person: pairs of orders, the scores that they take, and the values that those read.
@@ -43,12 +43,13 @@ def attribute(model: PreparedModel, row: np.ndarray, score: int) -> Attribution:
     start = np.where(np.isnan(values), np.nan, model.mean)
     deviations = np.nan_to_num(values.astype(float) - model.mean)
     constant = float(model.scores(start[None, model.used])[0, score])
-    if model.weights is None:
+    weights = model.weights_towards(values)
+    if weights is None:
         return Attribution("shapley", constant, *_shapley_values(model, start, deviations, score))
-    products = model.weights[:, score] * deviations
+    products = weights[:, score] * deviations
     by_feature = {name: products[part.span] for name, part in model.inputs.items()}
     by_region = {name: part.geometry.by_region.shares @ by_feature[name] for name, part in model.inputs.items()}
-    return Attribution("linear", constant, by_region, by_feature)
+    return Attribution("slopes" if model.weights is None else "linear", constant, by_region, by_feature)
 
 
 def _shapley_values(

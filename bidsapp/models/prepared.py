@@ -94,13 +94,20 @@ class PreparedModel:
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Return the scores, of shape (n_rows, n_scores), for rows of the `used` features."""
-        rows = np.arange(len(values))
-        # The features that nothing reads all point at one further column, so a row is never as wide as the brain.
-        matrix = np.column_stack([values.astype(np.float32), np.zeros(len(values), dtype=np.float32)])
-        samples = Samples(matrix, rows, self._columns, rows, Memo())
+        samples = self._samples(values)
         decisions = decide_shared(self._classifier, samples)
         samples.memo.clear()
         return self._target.answers.scores(decisions)
+
+    def weights_towards(self, values: np.ndarray) -> np.ndarray | None:
+        """Return the `weights`, or a curved ridge's mean slopes from the training mean to one row of the features."""
+        return self._weights(self._samples(values[None, self.used])) if self.weights is None else self.weights
+
+    def _samples(self, values: np.ndarray) -> Samples:
+        rows = np.arange(len(values))
+        # The features that nothing reads all point at one further column, so a row is never as wide as the brain.
+        matrix = np.column_stack([values.astype(np.float32), np.zeros(len(values), dtype=np.float32)])
+        return Samples(matrix, rows, self._columns, rows, Memo())
 
     @cached_property
     def used(self) -> np.ndarray:
@@ -121,7 +128,10 @@ class PreparedModel:
     @cached_property
     def weights(self) -> np.ndarray | None:
         """Return the change in each score per unit of each feature, or None if the model is not linear."""
-        by_input = linear_weights(self._classifier)
+        return self._weights(None)
+
+    def _weights(self, samples: Samples | None) -> np.ndarray | None:
+        by_input = linear_weights(self._classifier, samples)
         if by_input is None:
             return None
         weights = np.concatenate([by_input[name] for name in self.inputs])

@@ -43,6 +43,7 @@ _HEAD_SIZE_OFFSET = 1e-6  # of the mean: no head is near zero, so it needs none 
 
 # The models that every report singles out. The last three are added to any recipe's own.
 Part = Literal["primary", "without_scores", "baseline", "combined"]
+JOINED = "the tables together"  # a fusion's member that reads all blocks of regions and variables
 _WITHOUT_SCORES = "_without_scores"
 _MOST_SCORES_NAMED = 4
 _PARTS_TABLE = "The whole and its parts"
@@ -184,7 +185,7 @@ def build_models(preparation: Preparation, target: Target) -> tuple[list[Model],
         elif layout.keeps_incomplete and not spec.fuses_blocks and not spec.for_each and len(_by_spec(blocks)) > 1:
             skipped.append(SkippedModel(title=title, needs="all of its blocks from everyone"))
         elif max(len(target.groups), 2) >= spec.min_classes or spec.role == "primary":
-            for model in _expanded(spec, _Builder(preparation, target, blocks, tuple(spec.forced))):
+            for model in _expanded(spec, _Builder(preparation, target, blocks, spec)):
                 # With few blocks, "each block alone" and "all blocks" can be one model.
                 first = distinct.setdefault(fingerprint(model.estimator), model)
                 first.tables = list(dict.fromkeys([*first.tables, *model.tables]))
@@ -242,7 +243,7 @@ def _parts(preparation: Preparation, target: Target) -> Iterator[Model]:
     """Yield the primary model on each named part alone, so that only the features differ."""
     spec = preparation.recipe.primary
     for text, blocks in preparation.layout.parts.items():
-        estimator = _Builder(preparation, target, list(blocks), tuple(spec.forced)).model(spec.steps)
+        estimator = _Builder(preparation, target, list(blocks), spec).model(spec.steps)
         yield Model(text, in_words([block.title for block in blocks]), list(blocks), estimator)
 
 
@@ -288,7 +289,12 @@ class _Builder:
     preparation: Preparation
     target: Target
     blocks: list[Block]
-    forced: tuple[str, ...]
+    spec: ModelSpec
+    widths: tuple[int, ...] = ()  # of the blocks, if each is to have the same total variance
+
+    @property
+    def forced(self) -> tuple[str, ...]:
+        return tuple(self.spec.forced)
 
     def model(self, steps: list[StepSpec]) -> BaseEstimator:
         if not self.preparation.layout.keeps_incomplete:
@@ -300,8 +306,17 @@ class _Builder:
 
     def _for_complete_rows(self, steps: list[StepSpec]) -> BaseEstimator:
         if steps[0].step == "fusion":
-            return self._estimator_of("fusion")(self._members(steps[0].steps))
+            return self._fusion(steps[0].steps)
         return chain([self.preparation.inputs(self.blocks, self.forced), *map(self._step, steps)])
+
+    def _fusion(self, steps: list[StepSpec]) -> BaseEstimator:
+        members = self._members(steps)
+        tables = [block for block in self.blocks if block.geometry.is_tabular]
+        if not self.spec.joins_tables or len(tables) < 2:
+            return self._estimator_of("fusion")(members)
+        together = replace(self, blocks=tables, widths=tuple(block.geometry.n_columns for block in tables))
+        members.append((JOINED, together._for_complete_rows(steps)))
+        return self._estimator_of("fusion")(members, joined=list(_by_spec(tables)))
 
     def _members(self, steps: list[StepSpec]) -> list[tuple[str, BaseEstimator]]:
         blocks_of = _by_spec(self.blocks)
@@ -321,6 +336,8 @@ class _Builder:
         estimator = self._estimator_of(spec.step)(**arguments)
         if "n_forced" in estimator.get_params(deep=False):
             estimator.n_forced = self.preparation.width(self.forced)
+        if spec.step == "standardize":
+            estimator.widths = self.widths
         if spec.step == "cluster_ttest":
             self._give_maps(estimator, spec)
         return estimator

@@ -21,7 +21,10 @@ from bidsapp.learn.tuning import GridSearch
 
 HOLDERS = ("tune", "fusion", "hierarchy")  # they hold further `steps`
 # Arguments that come from the cohort or the split, not from a recipe.
-SUPPLIED = frozenset({"estimator", "grid", "members", "maps", "n_forced", "class_names", "spans", "random_state"})
+SUPPLIED = frozenset(
+    {"estimator", "grid", "members", "maps", "n_forced", "class_names", "spans", "random_state"}
+    | {"joined", "widths", "bends"}
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,13 @@ STEPS = {
         for_numbers="ridge_regressor",
         idle_phrase="ridge regression on class-weighted targets, with a fixed penalty",
     ),
+    "curved_ridge": Entry(
+        learn.CurvedRidge,
+        "ridge regression on class-weighted targets, tuned by leaving out each person, and mixed with a ridge on "
+        "random Fourier features where that clearly lowered the left-out error",
+        ("Rahimi 2007",),
+        for_numbers="curved_ridge_regressor",
+    ),
     "elm": Entry(learn.ELM, "an extreme learning machine", ("Huang 2006",)),
     "sparse_fallback_elm": Entry(
         learn.SparseFallbackELM,
@@ -90,6 +100,13 @@ STEPS = {
         learn.GramRidgeRegressor,
         "ridge regression, tuned by leaving out each person",
         idle_phrase="ridge regression with a fixed penalty",
+        is_placed=True,
+    ),
+    "curved_ridge_regressor": Entry(
+        learn.CurvedRidgeRegressor,
+        "ridge regression, tuned by leaving out each person, and mixed with a ridge on random Fourier features where "
+        "that clearly lowered the left-out error",
+        ("Rahimi 2007",),
         is_placed=True,
     ),
     "tune_regressor": Entry(learn.TunedRegressor, "a grid search in inner folds, by the squared error", is_placed=True),
@@ -235,6 +252,6 @@ def _held_steps(step: BaseEstimator) -> tuple[list[StepDescription], bool]:
     if isinstance(step, Stacking):
         # A recipe gives every member the same steps.
         return describe_steps(step.members[0][1]), len(step.members) > 1
-    if isinstance(step, GramRidge | GramRidgeRegressor):
+    if type(step) in (GramRidge, GramRidgeRegressor):
         return [], len(step.penalties) > 1
     return [], True

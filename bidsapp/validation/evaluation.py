@@ -82,7 +82,7 @@ def fit_models(
 def evaluate_split(
     problem: Problem, models: Models, split: Split, matrix: np.ndarray, others: Problem | None = None
 ) -> dict[str, Fit]:
-    """Return every model's fit by name. The primary one's has weights and patterns if it is linear.
+    """Return every model's fit by name. The primary one's has weights and patterns if it is linear, or a ridge.
 
     `others` are the people who are scored but do not train.
     """
@@ -116,7 +116,7 @@ def evaluate_split(
     for scored in filter(None, (fits[name], fits[name].others)):
         scored.columns |= call_columns(points, scored.scores)
 
-    weights = linear_weights(primary) if models.features else None
+    weights = linear_weights(primary, train) if models.features else None
     if weights:
         named = slice(len(target.answers.score_names))
         features = {block: fit_shared(steps, train, None) for block, steps in models.features.items()}

@@ -50,6 +50,10 @@ class SurvivalAnswers(AnswerRules):
     horizon: float
     wider = -1
 
+    def step_arguments(self, step: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        # Cox's model already curves the score into a risk, and a second curve would distort it.
+        return {**arguments, "bends": False} if step == "curved_ridge" else dict(arguments)
+
     def wrap_estimator(self, estimator: BaseEstimator) -> BaseEstimator:
         return MartingaleRisk(estimator)
 
