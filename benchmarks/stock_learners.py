@@ -19,11 +19,13 @@ import pandas as pd
 from sklearn import ensemble, linear_model, svm
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.kernel_approximation import Nystroem
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.ensemble import GradientBoostingSurvivalAnalysis, RandomSurvivalForest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
-from sksurv.svm import FastKernelSurvivalSVM
+from sksurv.svm import FastSurvivalSVM
 from sksurv.util import Surv
 from timing import timed
 
@@ -95,10 +97,13 @@ def stock_learners(metric, n_features):
             "forest": ensemble.RandomForestRegressor(max_features=1 / 3, random_state=0),
             "boosting": ensemble.HistGradientBoostingRegressor(random_state=0),
         }
-    kernel_svm = FastKernelSurvivalSVM(kernel="rbf", gamma=0.1 / n_features, random_state=0)
+    # scikit-survival's exact kernel SVM takes minutes for one cohort.
+    kernel_svm = Pipeline(
+        [("kernel", Nystroem(n_components=50, random_state=0)), ("svm", FastSurvivalSVM(random_state=0))]
+    )
     return {
         "linear": GridSearchCV(CoxPHSurvivalAnalysis(), {"alpha": [1, 10, 100]}, cv=3),
-        "SVM": GridSearchCV(kernel_svm, {"alpha": [0.001, 0.03]}, cv=3),
+        "SVM": GridSearchCV(kernel_svm, {"kernel__gamma": kernels["gamma"], "svm__alpha": [0.001, 0.03]}, cv=3),
         "forest": RandomSurvivalForest(min_samples_leaf=15, low_memory=True, random_state=0),
         "boosting": GradientBoostingSurvivalAnalysis(random_state=0),
     }
@@ -119,6 +124,10 @@ def stock_scores(learner, train, outcomes, test):
     # Rows come sorted by site, which would lie in single inner folds.
     order = np.random.default_rng(0).permutation(len(train))
     fitted = clone(learner).fit(train[order], outcomes[order])
+    if outcomes.dtype.names:
+        # A risk score has no scale of its own, and the folds' scores are pooled.
+        own = fitted.predict(train)
+        return (fitted.predict(test)[:, None] - own.mean()) / (own.std() or 1)
     if hasattr(fitted, "predict_proba"):
         return fitted.predict_proba(test)[:, 1:] - 0.5
     return getattr(fitted, "decision_function", fitted.predict)(test)[:, None]

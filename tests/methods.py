@@ -38,7 +38,9 @@ STEPS = {
     "minimum-redundancy": of_class("MRMR"),
     "forward selection": of_class("ForwardSelector"),
     "principal component": of_class("PrincipalComponents"),
-    "ridge (regression|model)": of_class("GramRidge"),
+    "ridge (regression|model)": lambda step: isinstance(step, learn.GramRidge),
+    "random Fourier": of_class("CurvedRidge"),
+    "one more model of them all": lambda step: is_fusion(step) and bool(step.joined),
     "(?<!around )an extreme learning machine": of_class("ELM"),
     "sparse representation": of_class("SparseFallbackELM"),
     "linear support vector": of_class("LinearSVM"),
@@ -57,6 +59,7 @@ PREPARATION = {
     "were removed from": of_class("RegressOut"),
     "ComBat": of_class("ComBat"),
     "always (kept|keeping)": lambda step: getattr(step, "n_forced", 0) > 0,
+    "the model curved": lambda step: not getattr(step, "is_linear", True),
     "no feature passed": lambda step: getattr(step, "fell_back_", False),
     "before it had converged": lambda step: not getattr(step, "converged_", True),
 }

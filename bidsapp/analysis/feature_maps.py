@@ -14,7 +14,10 @@ from bidsapp.store.names import as_label
 
 # These are each map's description and units.
 STATMAPS = {
-    "weight": ("The primary model's weight, averaged over folds.", "score per standard deviation"),
+    "weight": (
+        "The primary model's weight, or its mean slope where it is curved, averaged over folds.",
+        "score per standard deviation",
+    ),
     "weight_stability": ("The share of folds in which the weight has the sign of its mean.", "fraction"),
     "pattern": ("The activation pattern: each voxel's correlation with the training scores, averaged over folds.", "r"),
     "pattern_stability": ("The share of folds in which the pattern has the sign of its mean.", "fraction"),
@@ -28,7 +31,7 @@ STATMAPS = {
 
 
 def add_weights(products: Products, task: Task, validation: CrossValidation) -> None:
-    """Add the primary model's weights and patterns, if it is linear."""
+    """Add the primary model's weights and patterns, if it has any."""
     if not validation.weights.count:
         return
     score_names = task.members.target.answers.score_names

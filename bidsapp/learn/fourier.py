@@ -54,8 +54,9 @@ class Waves:
     def at(self, values: np.ndarray) -> np.ndarray:
         """Return the waves (n_rows, 2 * n_frequencies) of these rows. Single precision makes them much quicker."""
         waves = np.empty((len(values), 2, self.n_frequencies), np.float32)
+        frequencies = self._frequencies.T.astype(values.dtype, copy=False)
         for rows in _chunks(len(values)):
-            phases = (self._deviations(values[rows]) @ self._frequencies.T).astype(np.float32)
+            phases = (self._deviations(values[rows]).astype(values.dtype) @ frequencies).astype(np.float32, copy=False)
             np.cos(phases, out=waves[rows, 0])
             np.sin(phases, out=waves[rows, 1])
         return waves.reshape(len(values), -1)
@@ -99,7 +100,7 @@ class WaveRidge:
         self.waves = Waves.of(train)
         self._train = train
         self._roots = np.sqrt(train.weights)[:, None]
-        self._design = self.waves.at(train.values())
+        self._design = self.waves.at(train.values(np.float32))
         self.mean_waves = (train.weights / train.weights.sum()).astype(np.float32) @ self._design
         self._design -= self.mean_waves
         self._design *= self._roots.astype(np.float32)
@@ -135,7 +136,7 @@ class WaveRidge:
 
     def scores(self, test: Samples, targets: np.ndarray) -> np.ndarray:
         """Return the predictions (n_test_rows, n_fits) for other rows."""
-        centred = test.remember(("waves", self), lambda: self.waves.at(test.values()) - self.mean_waves)
+        centred = test.remember(("waves", self), lambda: self.waves.at(test.values(np.float32)) - self.mean_waves)
         if self._is_tall:
             return centred @ self.coefficients(targets)
         return centred @ self._design.T @ self._inverse @ (self._roots * targets)

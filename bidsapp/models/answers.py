@@ -41,7 +41,7 @@ class Contributions:
     score_of : str
         What the score speaks for. Of several scores, the visit's highest is explained.
     method : {"linear", "slopes", "shapley"}
-        Weights times deviations from the training mean, or sampled Shapley values.
+        Weights or a curved ridge's mean slopes, times deviations from the training mean; or sampled Shapley values.
     constant : float
         The score of someone with the training mean of every feature.
     by_region : dict of str to Series

@@ -137,6 +137,11 @@ STEP_NAMES = {entry.estimator: name for name, entry in STEPS.items()}
 RECIPE_STEPS = [name for name, entry in STEPS.items() if entry.phrase and not entry.is_placed]
 
 
+# What a step does besides, if it has this parameter set.
+_ADDITIONS = {
+    "joined": "with half of the tables' weight given to one more model of them all",
+    "bends": "with a rising curve through its predictions on the same condition",
+}
 _SETTINGS = {
     "n_fallback": "features kept if none passes",
     "n_hidden": "hidden nodes",
@@ -162,7 +167,7 @@ class StepDescription(BaseModel):
     """This describes a step by its registry name. `grid` holds its tuned settings, and `steps` the steps within it.
 
     A step with nothing to choose between is not `is_active`. A tuner `centres_scores` all the same, unless they
-    are log-odds.
+    are log-odds. `additions` are phrases for what only some steps of its kind do.
     """
 
     step: str
@@ -171,6 +176,7 @@ class StepDescription(BaseModel):
     steps: list["StepDescription"] = []
     is_active: bool = True
     centres_scores: bool = False
+    additions: list[str] = []
 
 
 class Correction(BaseModel):
@@ -213,6 +219,7 @@ def describe_steps(estimator: BaseEstimator, grid: Mapping[str, Sequence] | None
                 steps=inner,
                 is_active=is_active,
                 centres_scores=isinstance(step, Tuned) and not hasattr(step, "predict_proba"),
+                additions=[phrase for name, phrase in _ADDITIONS.items() if getattr(step, name, None)],
             )
         )
     return descriptions

@@ -6,6 +6,7 @@ import pandas as pd
 
 from bidsapp.analysis.networks import edges_by_region
 from bidsapp.blocks.template import region_centres
+from bidsapp.learn.inspection import CURVED_NOTE
 from bidsapp.report.brains import REGIONS_NOTE, GlassEdges, GlassRegions, Maps, network_figure, placed_edges
 from bidsapp.report.charts import Axis, Bars, Lines, Spreads
 from bidsapp.report.pages import Columns, Item, ReportFigure, Section, Table, folded, largest, largest_of_each, ranking
@@ -16,6 +17,11 @@ from bidsapp.wording import estimate, percent, quantity, signed
 _EDGES_DRAWN = 50
 _LEAST_STABILITY = 0.9
 _STABLE = f"the same sign in {percent(_LEAST_STABILITY)} of the folds or more"
+_CURVED = (
+    "This model is curved, so a feature's effect differs from person to person. Its weight here is its mean slope "
+    "among the training people. Weights and patterns can both be near zero for a feature that matters only at both "
+    "of its extremes, or only together with another. Each person's own contributions still add up to their score."
+)
 _PATTERN = "Activation pattern (r)"
 _WEIGHT = "Weight per standard deviation"
 _FREQUENCY = "Share of folds"
@@ -23,8 +29,10 @@ _PLACE: Columns = {"map": ("Map", str), "region": ("Region", str), "network": ("
 
 
 def features_section(view: ContrastView) -> Section:
-    """Return the section on a linear model's weights and patterns, and on how often features were selected."""
+    """Return the section on the model's weights and patterns, and on how often features were selected."""
     section = Section("What the model uses", [*_named_weights(view), *_voxel_weights(view)])
+    if section.items and view.summary.fit_events.get(view.primary.name, {}).get(CURVED_NOTE):
+        section.items.insert(0, _CURVED)
     if section.items:
         section.items.insert(
             0,

@@ -49,6 +49,8 @@ _MARKUP = re.compile(r"[\\`*<\[~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _CONTRIBUTIONS = {
     "linear": "A feature's contribution to a score was its weight times its distance from the training mean, which is "
     "its Shapley value in a linear model (Lundberg 2017).",
+    "slopes": "A feature's contribution to a score was its distance from the training mean, times the model's mean "
+    "slope on the way there. That is an integrated gradient (Sundararajan 2017), which any rising curve then scaled.",
     "shapley": "Contributions to a score were Shapley values against the training mean (Lundberg 2017), estimated from "
     "random orders of the features or regions (Castro 2009).",
 }

@@ -15,8 +15,17 @@ from bidsapp.sources import SOURCES
 from bidsapp.wording import in_words
 
 _MOST_VALUES_LISTED = 8
-# A saved model does not say whether these were tuned.
-_SAVED_PHRASES = {"ridge": "ridge regression on class-weighted targets", "ridge_regressor": "ridge regression"}
+# A saved model does not say how these were tuned or weighed.
+_SAVED_PHRASES = {
+    "ridge": "ridge regression on class-weighted targets",
+    "ridge_regressor": "ridge regression",
+    "curved_ridge": "ridge regression on class-weighted targets, which may be mixed with one on random Fourier "
+    "features",
+    "curved_ridge_regressor": "ridge regression, which may have a rising curve and be mixed with one on random Fourier "
+    "features",
+    "fusion": "calibrated non-negative stacking of models of its blocks",
+    "regression_fusion": "non-negative stacking of models of its blocks",
+}
 
 
 def feature_sentences(summary: Summary) -> list[str]:
@@ -257,7 +266,8 @@ def _pipeline(steps: list[StepDescription], *, with_settings: bool = False, is_s
         if step.is_active:
             details = "; ".join(filter(None, (*entry.cites, _settings(step) if with_settings else "")))
             phrase = _SAVED_PHRASES.get(step.step, entry.phrase) if is_saved else entry.phrase
-            phrases.append(phrase + (f" ({details})" if details else "") + (f", built on {held}" if held else ""))
+            parts = [phrase + (f" ({details})" if details else ""), *step.additions, held and f"built on {held}"]
+            phrases.append(", ".join(filter(None, parts)))
         else:
             phrases += filter(None, (held, entry.idle_phrase))
         if step.centres_scores and not is_saved:

@@ -9,6 +9,8 @@ import pandas as pd
 
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.learn.fusion import SHARE_NOTE
+from bidsapp.learn.inspection import CURVED_NOTE
+from bidsapp.recipes.building import JOINED
 from bidsapp.recipes.registry import STEPS, setting_in_words
 from bidsapp.report.charts import Axis, Histogram, Intervals, Spreads
 from bidsapp.report.headline import sizes_in_words
@@ -26,6 +28,7 @@ FIT_EVENTS = {
     "fallback": "no feature passed a selector, which then kept its few strongest",
     "separated": "the regression separated the training set perfectly",
     "unconverged": "a solver stopped before it had converged",
+    CURVED_NOTE: "the model curved, since that clearly lowered its error among the training people",
 }
 _CAUTION = (
     "The primary model was named before any result. The best row of a table is partly lucky, "
@@ -261,7 +264,7 @@ def _choices(view: ContrastView) -> Iterator[Table]:
     fits = view.rows("fits")
     if fits.empty:
         return
-    shares = {}
+    shares = {SHARE_NOTE.format(JOINED): SHARE_NOTE.format(JOINED)}
     for name, block in view.analysis.summary.blocks.items():
         # The maps of several seeds have one model, and one share.
         title = block.title if name == block.spec else BLOCKS[block.spec].title

@@ -156,11 +156,24 @@ def test_every_kind_of_model_adds_up_and_shapley_values_equal_the_linear_ones(st
             assert np.nansum(image.get_fdata()) == pytest.approx(own.contributions.by_block[block], abs=1e-5)
         if own.contributions.method == "linear":
             with monkeypatch.context() as patch:
-                patch.setattr(PreparedModel, "weights", None)
+                patch.setattr(PreparedModel, "weights_towards", lambda self, values: None)
                 sampled = model.explain(dataset, n_cpus=1).predicted_visits[0].contributions
             assert sampled.method == "shapley"
             assert_allclose(pd.concat(sampled.by_region), pd.concat(own.contributions.by_region), atol=1e-5)
     assert methods == {"linear", "shapley"}
+
+
+def test_a_curved_model_says_so_and_its_contributions_add_up(tmp_path):
+    table = with_outcomes(cohort(120))
+    size = np.log(table[HIPPOCAMPI].mean(axis=1))
+    table["memory"] = np.abs(size - size.median()) * 100 + np.random.default_rng(0).normal(size=120)
+    result = evaluate(frame(table), predict="memory", output_dir=tmp_path)
+    assert result.summary.contrasts[0].fit_events["fusion"]["curved"] == result.summary.contrasts[0].n_splits
+    assert "mean slope" in text_of((tmp_path / "group/auto/report.html").read_text())
+    applied = bidsapp.evaluate(frame(cohort(3, seed=1)), apply_model=only_model(result), n_cpus=1)
+    check_sums(applied.explanation)
+    assert applied.explanation.predicted_visits[0].contributions.method == "slopes"
+    assert "Sundararajan 2017" in applied.methods
 
 
 def test_the_command_withholds_a_scan_that_the_participant_level_excluded(model, tmp_path):

@@ -14,6 +14,8 @@ ESTIMATORS = [
     learn.ComBat(),
     learn.Concatenate([("all", learn.Standardize()), ("first", learn.ColumnRange())]),
     learn.CorrelationFilter(),
+    learn.CurvedRidge(),
+    learn.CurvedRidgeRegressor(),
     learn.ELM(n_hidden=20, n_draws=3),
     learn.ForwardSelector(max_features=3),
     learn.Fusion([("ridge", RIDGE), ("svm", make_pipeline(learn.Standardize(), learn.LinearSVM()))]),

@@ -62,7 +62,7 @@ def test_mmse_and_brain_age_in_oasis(oasis):
 def test_age_in_fcon1000(data):
     dataset = bidsapp.load_dataset(data / "fcon1000/fcon1000.csv", recipe="auto", predict="age")
     metrics = bidsapp.evaluate(dataset, predict="age", repeats=1, permutations=0, n_cpus=1).metrics
-    assert metrics.set_index(["model", "metric"])["value"]["fusion", "mae"] <= 5.9
+    assert metrics.set_index(["model", "metric"])["value"]["fusion", "mae"] <= 4.6
 
 
 def test_time_to_dementia_in_paquid_is_as_good_as_coxs_model(data):

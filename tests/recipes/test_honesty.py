@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from bidsapp.learn import Fusion, GramRidge, Standardize
 from bidsapp.learn.fitting import decide_shared
+from bidsapp.learn.inspection import has_curved
 from bidsapp.learn.samples import Samples
 from bidsapp.models.encoding import Encoder, decode, read_model_files, write_model_files
 from bidsapp.settings import RECIPES
@@ -156,6 +157,31 @@ def test_permutations_refit_all_that_saw_a_label(noise_cohort, recipe, missing_b
         assert_allclose(
             scores, cohort.problem.target.answers.scores(decide_shared(next(iter(fitted.values()))[0], test)), atol=1e-6
         )
+
+
+@pytest.mark.parametrize("missing_blocks", ["exclude", "keep"])
+@pytest.mark.parametrize("target", [None, Number("age", "age", has_gap=True), TimeToEvent("AD", None, 3.0)])
+def test_a_curved_model_is_as_honest(noise_cohort, tmp_path, target, missing_blocks):
+    blocks = ["reho", "volume", "mmse"]
+    cohort = noise_cohort("auto", n_people=160, visits=2, target=target, missing_blocks=missing_blocks, blocks=blocks)
+    problem, split, matrix = cohort.problem, cohort.splits()[0], cohort.matrix
+    # Cases lie at both ends of the scale, which no line can tell.
+    is_case = problem.outcomes["event"] if problem.outcomes.dtype.names else problem.outcomes > 0
+    matrix[:, cohort.layout.features[-1].span] += (4 * is_case * (-1.0) ** (problem.people // 3))[:, None]
+    _, test, fitted = fit_models(problem, cohort.primary, split, matrix)
+    ((name, (model, _)),) = fitted.items()
+    scores = decide_shared(model, test)
+    assert has_curved(model)
+
+    changed, outcomes = matrix.copy(), problem.outcomes.copy()
+    changed[split.test] = 5 * matrix[split.train[: len(split.test)]] + 1
+    outcomes[split.test] = other_outcomes(problem, split.test)
+    assert fitted_states(cohort.primary, replace(problem, outcomes=outcomes), split, changed) == {name: state(model)}
+
+    loaded = through_files(model, tmp_path)
+    assert_allclose([decide_shared(loaded, Samples.of(matrix[[row]]))[0] for row in split.test], scores, atol=1e-4)
+    batch = score_labelings(problem, cohort.primary.estimators, split, labelings(problem, 3, 0), matrix)[0, 0]
+    assert_allclose(batch[:, : problem.target.answers.n_scores], problem.target.answers.scores(scores), atol=1e-3)
 
 
 def test_sharing_steps_changes_no_model(noise_cohort):
