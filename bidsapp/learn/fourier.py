@@ -21,6 +21,7 @@ _FREQUENCIES_PER_ROW = 16
 _MOST_PHASES = 1 << 20
 _FREQUENCIES = (512, 4096)
 _ROWS_AT_ONCE = 512
+_ROUNDING = 1e-5  # of the sum of squares. From 40,000 people on, a smaller penalty would drown in it.
 
 
 def n_frequencies(n_rows: int) -> int:
@@ -93,26 +94,27 @@ def _chunks(n_rows: int) -> list[slice]:
 class WaveRidge:
     """This is the part of a ridge regression on a training set's waves that holds no labels.
 
-    It works in the smaller of two dimensions, rows or waves. Its methods take centred targets (n_rows, n_fits).
+    It works in the smaller of two dimensions, rows or waves, and in single precision. Its methods take centred targets
+    of the shape (n_rows, n_fits).
     """
 
     def __init__(self, train: Samples) -> None:
         self.waves = Waves.of(train)
         self._train = train
-        self._roots = np.sqrt(train.weights)[:, None]
+        self._roots = np.sqrt(train.weights, dtype=np.float32)[:, None]
         self._design = self.waves.at(train.values(np.float32))
         self.mean_waves = (train.weights / train.weights.sum()).astype(np.float32) @ self._design
         self._design -= self.mean_waves
-        self._design *= self._roots.astype(np.float32)
+        self._design *= self._roots
         self._is_tall = len(train) > self._design.shape[1]
 
         narrow = self._design if self._is_tall else self._design.T
-        products = (narrow.T @ narrow).astype(float)
-        self._ridge = PENALTY * np.trace(products) / train.weights.sum()
+        products = narrow.T @ narrow
+        self._ridge = float(np.trace(products) * max(PENALTY / train.weights.sum(), _ROUNDING))
         products[np.diag_indices_from(products)] += self._ridge
-        self._inverse = linalg.inv(products, assume_a="pos")
-        if self._is_tall:
-            self._projection = self._design @ self._inverse.astype(np.float32)
+        inverse = linalg.inv(products, assume_a="pos")
+        # It turns targets into the weights of the waves if the design is tall, and otherwise into those of the rows.
+        self._solver = (self._design @ inverse).T if self._is_tall else inverse
         (self._leave_out,) = LeaveOut.of(train, lambda rows, columns: self._hat(rows, columns)[None])
 
     @classmethod
@@ -122,26 +124,27 @@ class WaveRidge:
 
     def held_out(self, targets: np.ndarray) -> np.ndarray:
         """Return each training row's predictions from fits without its person."""
-        if self._is_tall:
-            residuals = self._roots * targets - self._design @ self.coefficients(targets)
-        else:
-            residuals = self._ridge * self._inverse * self._roots.T @ targets
+        solution = self._solve(targets)
+        residuals = self._roots * targets - self._design @ solution if self._is_tall else self._ridge * solution
         return held_out_from(self._leave_out @ residuals, targets, self._train)
 
     def coefficients(self, targets: np.ndarray) -> np.ndarray:
         """Return the coefficients (n_waves, n_fits) of the centred waves."""
-        if self._is_tall:
-            return self._projection.T @ (self._roots * targets).astype(np.float32)
-        return self._design.T @ (self._inverse @ (self._roots * targets))
+        return self._solve(targets) if self._is_tall else self._design.T @ self._solve(targets)
 
     def scores(self, test: Samples, targets: np.ndarray) -> np.ndarray:
         """Return the predictions (n_test_rows, n_fits) for other rows."""
-        centred = test.remember(("waves", self), lambda: self.waves.at(test.values(np.float32)) - self.mean_waves)
-        if self._is_tall:
-            return centred @ self.coefficients(targets)
-        return centred @ self._design.T @ self._inverse @ (self._roots * targets)
+
+        def inputs() -> np.ndarray:
+            centred = self.waves.at(test.values(np.float32)) - self.mean_waves
+            return centred if self._is_tall else centred @ self._design.T
+
+        return test.remember(("wave inputs", self), inputs) @ self._solve(targets)
+
+    def _solve(self, targets: np.ndarray) -> np.ndarray:
+        return self._solver @ (self._roots * targets.astype(np.float32))
 
     def _hat(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if self._is_tall:
-            return np.vecdot(self._projection[rows], self._design[columns])
-        return (rows == columns) - self._ridge * self._inverse[rows, columns]
+            return np.vecdot(self._solver.T[rows], self._design[columns])
+        return (rows == columns) - self._ridge * self._solver[rows, columns]

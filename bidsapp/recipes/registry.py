@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from bidsapp import learn
 from bidsapp.learn import ComBat, Concatenate, GramRidge, GramRidgeRegressor, Hierarchy, Logarithm, RegressOut, Tuned
 from bidsapp.learn.base import Step
+from bidsapp.learn.curved import MOST_FEATURES, Curved
 from bidsapp.learn.fitting import steps_of
 from bidsapp.learn.fusion import Stacking
 from bidsapp.learn.holders import Wrapper
@@ -64,9 +65,7 @@ STEPS = {
     ),
     "curved_ridge": Entry(
         learn.CurvedRidge,
-        "ridge regression on class-weighted targets, tuned by leaving out each person, and mixed with a ridge on "
-        "random Fourier features where that clearly lowered the left-out error",
-        ("Rahimi 2007",),
+        "ridge regression on class-weighted targets, which could curve and was tuned by leaving out each person",
         for_numbers="curved_ridge_regressor",
     ),
     "elm": Entry(learn.ELM, "an extreme learning machine", ("Huang 2006",)),
@@ -104,9 +103,7 @@ STEPS = {
     ),
     "curved_ridge_regressor": Entry(
         learn.CurvedRidgeRegressor,
-        "ridge regression, tuned by leaving out each person, and mixed with a ridge on random Fourier features where "
-        "that clearly lowered the left-out error",
-        ("Rahimi 2007",),
+        "ridge regression, which could curve and was tuned by leaving out each person",
         is_placed=True,
     ),
     "tune_regressor": Entry(learn.TunedRegressor, "a grid search in inner folds, by the squared error", is_placed=True),
@@ -137,11 +134,6 @@ STEP_NAMES = {entry.estimator: name for name, entry in STEPS.items()}
 RECIPE_STEPS = [name for name, entry in STEPS.items() if entry.phrase and not entry.is_placed]
 
 
-# What a step does besides, if it has this parameter set.
-_ADDITIONS = {
-    "joined": "with half of the tables' weight given to one more model of them all",
-    "bends": "with a rising curve through its predictions on the same condition",
-}
 _SETTINGS = {
     "n_fallback": "features kept if none passes",
     "n_hidden": "hidden nodes",
@@ -167,7 +159,7 @@ class StepDescription(BaseModel):
     """This describes a step by its registry name. `grid` holds its tuned settings, and `steps` the steps within it.
 
     A step with nothing to choose between is not `is_active`. A tuner `centres_scores` all the same, unless they
-    are log-odds. `additions` are phrases for what only some steps of its kind do.
+    are log-odds. `sentences` say what its phrase has no room for.
     """
 
     step: str
@@ -176,7 +168,7 @@ class StepDescription(BaseModel):
     steps: list["StepDescription"] = []
     is_active: bool = True
     centres_scores: bool = False
-    additions: list[str] = []
+    sentences: list[str] = []
 
 
 class Correction(BaseModel):
@@ -219,10 +211,22 @@ def describe_steps(estimator: BaseEstimator, grid: Mapping[str, Sequence] | None
                 steps=inner,
                 is_active=is_active,
                 centres_scores=isinstance(step, Tuned) and not hasattr(step, "predict_proba"),
-                additions=[phrase for name, phrase in _ADDITIONS.items() if getattr(step, name, None)],
+                sentences=list(_further_sentences(step)),
             )
         )
     return descriptions
+
+
+def _further_sentences(step: BaseEstimator) -> Iterator[str]:
+    if isinstance(step, Stacking) and step.joined:
+        yield "One more model read all tables of regions and variables together, and had half of their weight."
+    if isinstance(step, Curved):
+        yield (
+            f"A ridge of up to {MOST_FEATURES} features was mixed with one on random Fourier features (Rahimi 2007) "
+            "where that clearly lowered the error of left-out training people."
+        )
+        if step.bends:
+            yield "Then, or where it gave a clear gain by itself, a rising curve was fitted to its predictions."
 
 
 def describe_corrections(estimator: BaseEstimator, block: str = "") -> Iterator[Correction]:

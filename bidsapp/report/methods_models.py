@@ -19,10 +19,8 @@ _MOST_VALUES_LISTED = 8
 _SAVED_PHRASES = {
     "ridge": "ridge regression on class-weighted targets",
     "ridge_regressor": "ridge regression",
-    "curved_ridge": "ridge regression on class-weighted targets, which may be mixed with one on random Fourier "
-    "features",
-    "curved_ridge_regressor": "ridge regression, which may have a rising curve and be mixed with one on random Fourier "
-    "features",
+    "curved_ridge": "ridge regression on class-weighted targets, which could curve (Rahimi 2007)",
+    "curved_ridge_regressor": "ridge regression, which could curve (Rahimi 2007)",
     "fusion": "calibrated non-negative stacking of models of its blocks",
     "regression_fusion": "non-negative stacking of models of its blocks",
 }
@@ -181,6 +179,15 @@ def primary_sentences(summary: Summary, contrast: ContrastSummary) -> Iterator[s
     yield f"The primary model, named in advance, applied {_pipeline(contrast.steps, with_settings=True)}.{features}"
     if primary.forced:
         yield f"It always kept {_forced(summary, primary)} among its predictors."
+    yield from dict.fromkeys(
+        _further_sentences([*contrast.steps, *(s for model in contrast.models for s in model.steps)])
+    )
+
+
+def _further_sentences(steps: list[StepDescription]) -> Iterator[str]:
+    for step in steps:
+        yield from step.sentences
+        yield from _further_sentences(step.steps)
 
 
 def correction_sentences(summary: Summary, contrast: ContrastSummary) -> Iterator[str]:
@@ -266,8 +273,7 @@ def _pipeline(steps: list[StepDescription], *, with_settings: bool = False, is_s
         if step.is_active:
             details = "; ".join(filter(None, (*entry.cites, _settings(step) if with_settings else "")))
             phrase = _SAVED_PHRASES.get(step.step, entry.phrase) if is_saved else entry.phrase
-            parts = [phrase + (f" ({details})" if details else ""), *step.additions, held and f"built on {held}"]
-            phrases.append(", ".join(filter(None, parts)))
+            phrases.append(phrase + (f" ({details})" if details else "") + (f", built on {held}" if held else ""))
         else:
             phrases += filter(None, (held, entry.idle_phrase))
         if step.centres_scores and not is_saved:

@@ -164,12 +164,12 @@ def test_every_kind_of_model_adds_up_and_shapley_values_equal_the_linear_ones(st
 
 
 def test_a_curved_model_says_so_and_its_contributions_add_up(tmp_path):
-    table = with_outcomes(cohort(120))
-    size = np.log(table[HIPPOCAMPI].mean(axis=1))
-    table["memory"] = np.abs(size - size.median()) * 100 + np.random.default_rng(0).normal(size=120)
+    table = cohort(120)
+    size = np.log(table[HIPPOCAMPI].mean(axis=1) / table.eTIV)
+    table["memory"] = 10 * np.tanh(3 * (size - size.median()) / size.std())
     result = evaluate(frame(table), predict="memory", output_dir=tmp_path)
     assert result.summary.contrasts[0].fit_events["fusion"]["curved"] == result.summary.contrasts[0].n_splits
-    assert "mean slope" in text_of((tmp_path / "group/auto/report.html").read_text())
+    assert "mean slope" in text_of((tmp_path / "group_auto.html").read_text())
     applied = bidsapp.evaluate(frame(cohort(3, seed=1)), apply_model=only_model(result), n_cpus=1)
     check_sums(applied.explanation)
     assert applied.explanation.predicted_visits[0].contributions.method == "slopes"
