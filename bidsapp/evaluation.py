@@ -1,5 +1,6 @@
 """A dataset becomes a `Result` by validating a recipe, or by applying a saved model."""
 
+import hashlib
 import logging
 import re
 import shutil
@@ -11,6 +12,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from bidsapp.analysis.assembly import ExternalPlan, validate, validate_externally
 from bidsapp.analysis.permutations import PermutationTest, announce
@@ -24,9 +27,10 @@ from bidsapp.models.scoring import Application
 from bidsapp.options import ANALYSIS_KEYWORDS, RESOURCE_KEYWORDS, check_keywords, recipe_overrides, resources_of
 from bidsapp.options.keywords import flag_of, keyword_errors
 from bidsapp.prediction import FittedModel
+from bidsapp.recipes.given import GivenEstimator, check_needs_none
 from bidsapp.recipes.schema import load_recipe
 from bidsapp.report.index_page import write_index
-from bidsapp.result import Result
+from bidsapp.result import Result, check_holds_no_model
 from bidsapp.settings import RECIPES, Resources
 from bidsapp.store.analysis_folder import AnalysisFolder, Questions
 from bidsapp.store.files import read_table
@@ -42,6 +46,7 @@ def evaluate(
     dataset: Dataset,
     *,
     recipe: str | Path = "auto",
+    estimator: BaseEstimator | None = None,
     apply_model: str | Path | FittedModel | None = None,
     ids_are_new: bool = False,
     same_site: bool = False,
@@ -59,6 +64,10 @@ def evaluate(
         Get it from `load_dataset` or `Dataset.from_frame`.
     recipe : str or path, default="auto"
         This is a built-in recipe's name, or a TOML file.
+    estimator : scikit-learn classifier, regressor or pipeline, optional
+        Copies of it take the place of the recipe's models. They get all prepared and standardised features as one
+        array, on the folds that `auto` gets. A time to an event takes a regressor. There are 99 permutations by
+        default, and no model is saved.
     apply_model : path or FittedModel, optional
         Score the dataset with this model, and train nothing. Of the analysis's options, only `match_on`,
         `subgroups`, `prevalence`, `horizon`, `permutations` and `seed` then apply.
@@ -73,8 +82,8 @@ def evaluate(
         Write the result there as soon as its predictions are complete, and save the permutations as they end, so
         that the same call resumes after an interruption. By default nothing is written.
     name : str, optional
-        This names the analysis. The default is the recipe's name, or "applied". If an analysis of another question
-        has that name in `output_dir`, the question is added to it; `Result.summary.name` gives the name.
+        This names the analysis. The default is the recipe's name, the estimator's class, or "applied". If an analysis
+        of another question has that name in `output_dir`, the question is added to it; `Result.summary.name` gives it.
     work_dir : path, optional
         Keep the feature matrix in a file there while the call lasts. By default it is in `output_dir`, or without
         that in memory.
@@ -104,9 +113,10 @@ def evaluate(
     if apply_model is None:
         if same_site or criteria:
             raise InputError(f"{'--same-site' if same_site else '--local-controls'} needs --apply-model.")
-        plan = plan_analysis(dataset, recipe, choices)
+        given = None if estimator is None else GivenEstimator.of(estimator)
+        plan = plan_analysis(dataset, recipe, choices, given)
         log_cohort(plan.cohort, plan.targets)
-        default = re.sub(r"[^A-Za-z0-9_-]", "", Path(recipe).stem).strip("-") or "custom"
+        default = re.sub(r"[^A-Za-z0-9_-]", "", given.title if given else Path(recipe).stem).strip("-") or "custom"
         contrasts = [{"name": target.name, "question": target.as_record()} for target in plan.targets]
         asked: dict[str, Any] = {
             "dataset": plan.cohort.study.name,
@@ -114,9 +124,13 @@ def evaluate(
             "contrasts": contrasts,
         }
         name, folder = _place(output_dir, name, default, Questions.of(asked))
+        if given and folder:
+            check_holds_no_model(folder)
         with _lock(folder), _matrix_file(folder, work_dir) as path:
             return replace(_run(plan.load(name, resources, path), folder, resources), is_named=is_named)
 
+    if estimator is not None:
+        raise InputError("estimator has no effect with --apply-model, which trains nothing.")
     external_plan = replace(_external_plan(recipe, choices), same_site=same_site, local_controls=criteria)
     model = apply_model if isinstance(apply_model, FittedModel) else FittedModel.load(apply_model)
     chosen, target = model.select(dataset, external_plan.horizon)
@@ -148,12 +162,18 @@ def _external_plan(recipe: str | Path, choices: Mapping[str, Any]) -> ExternalPl
     return ExternalPlan(**{key: value for key, value in (checked | checked["validation"]).items() if key in allowed})
 
 
-def plan_analysis(dataset: Dataset, recipe: str | Path, choices: Mapping[str, Any]) -> Plan:
+def plan_analysis(
+    dataset: Dataset, recipe: str | Path, choices: Mapping[str, Any], given: GivenEstimator | None = None
+) -> Plan:
     """Plan an analysis. `choices` are the keywords of `evaluate` that replace parts of the recipe."""
     loaded = load_recipe(str(recipe), recipe_overrides(choices))
+    if given:
+        loaded = given.placed_in(loaded, keeps_permutations="permutations" in choices)
+    else:
+        check_needs_none(loaded)
     # Of a built-in recipe's contrasts, or of several, those that the study cannot fill are skipped.
     strict = "contrast" in choices or (recipe not in RECIPES and len(loaded.contrasts) == 1)
-    return Plan.of(dataset, loaded, strict=strict, folds_are_asked="folds" in choices)
+    return Plan.of(dataset, loaded, strict=strict, folds_are_asked="folds" in choices, given=given)
 
 
 def log_cohort(cohort: Cohort, targets: Sequence[Target]) -> None:
@@ -177,7 +197,7 @@ def log_cohort(cohort: Cohort, targets: Sequence[Target]) -> None:
 def _run(analysis: Analysis, folder: AnalysisFolder | None, resources: Resources) -> Result:
     """Compute and write the predictions first, and then each contrast's p value as soon as its test ends."""
     result = _predictions(analysis, folder, resources)
-    checkpoints = folder.checkpoints / analysis.summary.fingerprint if folder else None
+    checkpoints = folder.checkpoints / result.fingerprint if folder else None
     tests = [
         PermutationTest(task, contrast.seconds_per_fit, checkpoints)
         for task, contrast in zip(analysis.tasks, result.summary.contrasts, strict=True)
@@ -197,7 +217,9 @@ def _run(analysis: Analysis, folder: AnalysisFolder | None, resources: Resources
 
 def _predictions(analysis: Analysis, folder: AnalysisFolder | None, resources: Resources) -> Result:
     """Return the result before its permutations. It is read from the folder if it is there, whole and up to date."""
-    is_same = folder is not None and folder.manifest().fingerprint == analysis.summary.fingerprint
+    # Nothing but running it tells what a user's code does, so only its permutations can be spared.
+    fresh = _validated(analysis, resources) if analysis.summary.estimator else None
+    is_same = folder is not None and folder.manifest().fingerprint == (fresh or analysis).summary.fingerprint
     if folder and is_same:
         damaged = folder.manifest().damaged()
         if damaged:
@@ -210,8 +232,7 @@ def _predictions(analysis: Analysis, folder: AnalysisFolder | None, resources: R
             write_index(folder.root)  # another analysis may have been deleted
             return result
 
-    summary, products, models = validate(analysis, resources)
-    result = Result(summary, analysis.recipe, products, {name: FittedModel.of(model) for name, model in models.items()})
+    result = fresh or _validated(analysis, resources)
     if folder and is_same and all(map(folder.manifest().is_intact, ("null.tsv", SUMMARY_FILE))):
         # The permutations, which take longest, need not be repeated for the sake of another file.
         null = read_table(folder.path / "null.tsv")
@@ -219,6 +240,15 @@ def _predictions(analysis: Analysis, folder: AnalysisFolder | None, resources: R
             if contrast.permutations:
                 result = result.with_null(null[null["contrast"] == contrast.name])
     return _kept(result, folder)
+
+
+def _validated(analysis: Analysis, resources: Resources) -> Result:
+    """Cross-validate the models. With a user's estimator, the fingerprint also covers what it predicted."""
+    summary, products, models = validate(analysis, resources)
+    if summary.estimator:
+        content = summary.fingerprint + "".join(products.tables[stem].to_csv() for stem in ("predictions", "fits"))
+        summary.fingerprint = hashlib.sha256(content.encode()).hexdigest()[:16]
+    return Result(summary, analysis.recipe, products, {name: FittedModel.of(model) for name, model in models.items()})
 
 
 def _lock(folder: AnalysisFolder | None) -> AbstractContextManager[None]:

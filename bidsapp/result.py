@@ -17,6 +17,7 @@ from bidsapp.input_files import require_file
 from bidsapp.options.keywords import keyword_errors
 from bidsapp.prediction import Explanation, FittedModel
 from bidsapp.recipes.schema import Recipe, load_recipe
+from bidsapp.report.given_estimator import NOT_SAVED, estimator_notes
 from bidsapp.report.group_report import render_first_screen, render_report
 from bidsapp.report.headline import plain_headlines
 from bidsapp.report.index_page import entry_of, write_index
@@ -32,6 +33,13 @@ from bidsapp.targets import Target
 from bidsapp.validation.permutation import p_value
 
 _CHANGED_BY_PERMUTATIONS = ("metrics.tsv", "null.tsv", "null.json", REPORT)
+
+
+class _NotSaved(dict[str, FittedModel]):
+    """This stands for the models of an analysis that keeps none. It is empty, and tells whoever asks for one why."""
+
+    def __missing__(self, name: str) -> FittedModel:
+        raise InputError(f"{NOT_SAVED} Fit yours to the table of Dataset.to_frame(), or use a recipe's model.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +70,7 @@ class Result:
         It lists the items of TRIPOD+AI, with what the analysis answers.
     models : dict of str to FittedModel
         It holds each contrast's primary model, refitted on everyone, or the model that `local_controls` adapted.
+        With `estimator` it is empty, since our files hold no code.
     explanation : Explanation or None
         It gives an applied model's answers by person. A result that was read has only their tables.
     recipe : Recipe or None
@@ -76,6 +85,10 @@ class Result:
     models: Mapping[str, FittedModel]
     explanation: Explanation | None = None
     is_named: bool = False  # whether the user chose its name
+
+    def __post_init__(self) -> None:
+        if self.summary.estimator:
+            object.__setattr__(self, "models", _NotSaved())
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -182,8 +195,8 @@ class Result:
         manifest = folder.manifest()
         if self.recipe is None and RECIPE_FILE in manifest.digests and (folder.path / RECIPE_FILE).exists():
             raise InputError(f"{folder.path} holds a validated analysis and its models. Choose another --name.")
-        if not self.models and any(name.endswith("/model.json") for name in manifest.digests):
-            raise InputError(f"{folder.path} holds a model, which this analysis would delete. Choose another --name.")
+        if not self.models:
+            check_holds_no_model(folder)
 
         named = replace(self, summary=self.summary.model_copy(update={"name": folder.name}))
         fingerprint = self.fingerprint
@@ -289,16 +302,22 @@ class Result:
 
     def __repr__(self) -> str:
         heading = f"<Result {self.summary.name!r} of {self.summary.dataset!r}>"
-        return "\n".join([heading, *self.headlines, *map(str, self.findings)])
+        return "\n".join([heading, *self.headlines, *estimator_notes(self.summary), *map(str, self.findings)])
 
     def _repr_html_(self) -> str:
         return render_first_screen(self._view())
 
 
+def check_holds_no_model(folder: AnalysisFolder) -> None:
+    """Refuse a folder with a saved model to an analysis that would leave none in its place."""
+    if any(name.endswith("/model.json") for name in folder.manifest().digests):
+        raise InputError(f"{folder.path} holds a model, which this analysis would delete. Choose another --name.")
+
+
 def _targets_with_models(summary: Summary) -> list[Target]:
     if summary.explanation:
         return [summary.target] if summary.explanation.local_controls else []
-    return [contrast.target for contrast in summary.contrasts]
+    return [] if summary.estimator else [contrast.target for contrast in summary.contrasts]
 
 
 def _model_folder(folder: Path, target: Target) -> Path:

@@ -17,7 +17,13 @@ from bidsapp.analysis.checks import (
     demographics_table,
     uneven_exclusions,
 )
-from bidsapp.analysis.crossvalidation import cross_validate, learning_table, scored_models, validation_tables
+from bidsapp.analysis.crossvalidation import (
+    CrossValidation,
+    cross_validate,
+    learning_table,
+    scored_models,
+    validation_tables,
+)
 from bidsapp.analysis.error_tables import error_tables
 from bidsapp.analysis.explanation_files import add_explanation, saved_corrections, saved_steps, summarise_explanation
 from bidsapp.analysis.feature_maps import add_selections, add_weights
@@ -43,7 +49,7 @@ from bidsapp.models.scoring import study_findings
 from bidsapp.recipes.schema import Recipe
 from bidsapp.settings import Resources
 from bidsapp.store.names import RECIPE_FILE, SUMMARY_FILE
-from bidsapp.targets.operating_points import Aim, call_columns
+from bidsapp.targets.operating_points import Aim, OperatingPoint, call_columns
 from bidsapp.validation.permutation import labelings, null_statistics
 
 
@@ -140,19 +146,28 @@ def validate(analysis: Analysis, resources: Resources) -> tuple[Summary, Product
         add_weights(products, task, validation)
         add_selections(products, task, validation)
         contrast.statistics, notes = _add_statistics(products, task, matrix, resources)
-        models[contrast.name] = fit_final_model(
-            task, summary, contrast, validation, tables, analysis.cohort, analysis.matrix, resources
-        )
+        if summary.estimator:
+            contrast.points = _typical_points(task, validation)
+        else:
+            models[contrast.name] = fit_final_model(
+                task, summary, contrast, validation, tables, analysis.cohort, analysis.matrix, resources
+            )
+            contrast.points = models[contrast.name].card.points
 
         summary.notes = list(dict.fromkeys([*summary.notes, *notes]))
         contrast.best_column = best_column(task, analysis.cohort, matrix)
         contrast.fit_events = validation.event_counts()
         contrast.compares_gaps = any(gaps["difference"].notna().any() for gaps in own_tables.get("gaps", []))
-        contrast.points = models[contrast.name].card.points
         contrast.refits_for_points = not takes_batches(task.primary.estimator)
         contrast.has_patterns = validation.patterns.count > 0
         contrast.seconds_per_fit = validation.median_seconds()
     return summary, products, models
+
+
+def _typical_points(task: Task, validation: CrossValidation) -> list[OperatingPoint]:
+    """Return the median of the folds' thresholds for each aim, where no model is fitted to everyone."""
+    notes = pd.DataFrame(fit.notes for fit in validation.fits[task.primary.name])
+    return [OperatingPoint(aim, float(notes[f"threshold for {aim.metric}"].median())) for aim in task.aims]
 
 
 def _add_statistics(

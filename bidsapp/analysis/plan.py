@@ -26,6 +26,7 @@ from bidsapp.cohort.relevance import confounders_of
 from bidsapp.cohort.steps import screen_cohort, select_cohort
 from bidsapp.errors import InputError, listing
 from bidsapp.recipes.building import Preparation
+from bidsapp.recipes.given import GivenEstimator
 from bidsapp.recipes.schema import Recipe, check_question
 from bidsapp.settings import Resources
 from bidsapp.targets import Target
@@ -52,12 +53,23 @@ class Plan:
     preparation: Preparation
 
     @classmethod
-    def of(cls, dataset: Dataset, recipe: Recipe, *, strict: bool, folds_are_asked: bool) -> "Plan":
+    def of(
+        cls,
+        dataset: Dataset,
+        recipe: Recipe,
+        *,
+        strict: bool,
+        folds_are_asked: bool,
+        given: GivenEstimator | None = None,
+    ) -> "Plan":
         """Select the cohort and lay out its features. Raise what is already known to stop the analysis."""
         recipe = _with_cohort_of(dataset.everyone, recipe)
         check_question(recipe)
         question = RecipeQuestion(recipe, strict, folds_are_asked)
         cohort = select_cohort(dataset, needs_of(recipe), question)
+        if given:
+            for target in question.targets:
+                given.check_against(target)
         recipe = recipe.with_column_names(cohort.covariate_name)
         subgroup_columns(cohort, question.targets[0], recipe.subgroups)  # to stop before anything is read
         layout = plan_layout(cohort, cohort.covariates, [*recipe.match_on, *recipe.baseline], _further(recipe))
@@ -69,7 +81,7 @@ class Plan:
         if recipe.change and "surface" in recipe.statistics.kinds:
             recipe = _with_statistics(recipe, [kind for kind in recipe.statistics.kinds if kind != "surface"])
             cohort = cohort.noting("No surface statistics: they describe one visit, and not change.")
-        return cls(cohort, question, Preparation(layout, recipe))
+        return cls(cohort, question, Preparation(layout, recipe, given))
 
     @property
     def targets(self) -> list[Target]:
@@ -94,6 +106,9 @@ class Plan:
         cohort = cohort.noting(*described.notes, *(str(model) for task in tasks for model in task.skipped))
         cohort = replace(cohort, findings=(*checks.duplicate_data(cohort), *cohort.findings))
         summary = summarise(name, cohort, matrix, [task.summary() for task in tasks])
+        if given := self.preparation.given:
+            summary.estimator = given.description
+            summary.versions |= given.versions
         if not self.preparation.recipe.blocks and not cohort.plan.blocks:
             outcomes = [*self.preparation.recipe.question_columns, *question.targets[0].columns]
             summary.passed_over = passed_over(cohort, outcomes, scores_are_circular=question.scores_are_circular)

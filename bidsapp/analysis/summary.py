@@ -201,6 +201,7 @@ class Summary(BaseModel):
     findings: list[AnyFinding]
     notes: list[str]
     fingerprint: str = ""
+    estimator: str = ""  # the user's own, as text; no model is then saved
     card: Card | None = None
     explanation: ExplanationSummary | None = None
     visit_matching: VisitMatching | None = None

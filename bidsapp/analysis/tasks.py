@@ -204,8 +204,8 @@ class Task:
         """Draw the splits and build the models that the recipe asks for."""
         plan = preparation.recipe.validation
         models, skipped = build_models(preparation, members.target)
-        # Only a model that fits all permutations at once can afford to test on every repeat.
-        is_blind = plan.cv == "kfold" and takes_batches(models[0].estimator)
+        # Folds are blind, but for a recipe's own model that must be refitted, whose scores may lean with the classes.
+        is_blind = plan.cv == "kfold" and (preparation.given is not None or takes_batches(models[0].estimator))
         splits = outer_splits(
             members.problem,
             plan.cv,
@@ -232,9 +232,12 @@ class Task:
     @cached_property
     def permutation_splits(self) -> list[Split]:
         """Return the permutation test's splits. They are those of the metrics, unless the outcomes shaped those."""
-        if self.splits[0].is_blind or self.recipe.validation.cv == "site":
+        if not self.splits[0].is_blind and self.recipe.validation.cv != "site":
+            return blind_splits(self.members.problem, self.recipe.validation.seed)
+        # Only a model that fits all permutations at once can afford to test on every repeat.
+        if takes_batches(self.primary.estimator) or self.splits[-1].repeat == 0:
             return self.splits
-        return blind_splits(self.members.problem, self.recipe.validation.seed)
+        return [split for split in self.splits if split.repeat == 0]
 
     @cached_property
     def training_ratio(self) -> float:

@@ -133,6 +133,10 @@ class Geometry(ABC):
         """Return a row for each named feature, with these further columns."""
         return pd.DataFrame({"feature": self.names, **columns})
 
+    def frame(self, block: "Block", columns: np.ndarray) -> pd.DataFrame:
+        """Return the visits' stored columns under names that say where each lies, and in which block."""
+        return pd.DataFrame(columns, columns=[f"{name}_{block.name}" for name in self.names])
+
     def images(self, **values: np.ndarray) -> dict[str, Nifti1Image]:
         """Return an image of each array of one value per feature, if the features have a place on a grid."""
         return {}

@@ -128,6 +128,17 @@ class Edges(Geometry):
         table["region_1"], table["region_2"] = np.array(self.regions)[np.array(self.pairs)]
         return table.assign(**columns)
 
+    def frame(self, block: Block, columns: np.ndarray) -> pd.DataFrame:
+        if not block.spec.in_tangent_space:
+            return super().frame(block, columns)
+        # A tangent space lies at a group's mean. One person has only covariances, in a triangle with its diagonal.
+        first, second = np.tril_indices(len(self.regions))
+        is_kept = (first == second) & np.isin(first, self.pairs)
+        is_kept[np.flatnonzero(first != second)[self._positions]] = True
+        kept = np.flatnonzero(is_kept)
+        names = [f"{self.regions[first[place]]} - {self.regions[second[place]]}_covariance" for place in kept]
+        return pd.DataFrame(columns[:, kept], columns=names)
+
     def connections(self, values: np.ndarray, most: int) -> pd.DataFrame:
         largest = np.argsort(-np.abs(values), stable=True)[: min(most, np.count_nonzero(values))]
         return Edges(self.regions, None, self.directed, self._positions[largest]).table(value=values[largest])

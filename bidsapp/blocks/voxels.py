@@ -97,6 +97,10 @@ class Voxels(Geometry):
     def table(self, **columns: Any) -> pd.DataFrame:
         return pd.DataFrame()
 
+    def frame(self, block: Block, columns: np.ndarray) -> pd.DataFrame:
+        places = voxel_coordinates(self.mask, self.affine) + 0.0  # which turns -0 into 0
+        return pd.DataFrame(columns, columns=[f"x{x:+g}_y{y:+g}_z{z:+g}_{block.name}" for x, y, z in places])
+
     def images(self, **values: np.ndarray) -> dict[str, Nifti1Image]:
         return {name: volume_image(self.volume(array), self.affine) for name, array in values.items()}
 

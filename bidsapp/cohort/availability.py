@@ -93,6 +93,15 @@ def require_blocks(
     return cohort.noting(*table_notes(cohort))
 
 
+def with_only_features(cohort: Cohort, wanted: Sequence[str]) -> Cohort:
+    """Keep these blocks or parts alone, and everyone, whether or not they have them."""
+    choices = _choices(cohort, wanted)
+    specs = {choice.block: cohort.specs[choice.block] for choice in choices}
+    if lacking := [name for name in specs if not cohort.holders(name)]:
+        raise InputError(f"Nobody has {listing(lacking)}. Choose other --features.")
+    return _with_parts(replace(cohort, specs=specs), choices)
+
+
 def without_version_dependent(cohort: Cohort, wanted: Sequence[str]) -> Cohort:
     """Take FreeSurfer's version-dependent labels out of the wanted blocks, or else out of the automatic ones.
 

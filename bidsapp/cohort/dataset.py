@@ -13,12 +13,14 @@ from bidsapp.blocks import BlockSpec
 from bidsapp.clinical.sheet_columns import ColumnUse
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.covariates import beside
+from bidsapp.cohort.frame import frame_of
 from bidsapp.cohort.loading import read_frame
 from bidsapp.cohort.visits import CohortPlan, Visit
 from bidsapp.errors import InputError
 from bidsapp.options import check_keywords, recipe_overrides
 from bidsapp.options.keywords import keyword_errors
 
+_OPENING = ["participant_id", "session_id", "label"]  # the first columns of our own tables of visits
 _FRAME_KEYWORDS = (
     *("block", "include", "exclude", "label_column", "columns", "dictionary", "clinical", "visit_window"),
     *("participant_label", "session_label", "sessions"),
@@ -46,7 +48,8 @@ class Dataset:
         ----------
         table : DataFrame of shape (n_visits, n_columns)
             IDs, labels, families and covariates are known by the same column names as in `participants.tsv`. Head
-            size is `head_size`, `eTIV` or `ICV`. Without an ID column, each row is one person.
+            size is `head_size`, `eTIV` or `ICV`. Without an ID column, each row is one person. A table that
+            `to_frame` made has its labels in `label`.
         block : dict, optional
             It maps each block's name to its columns: names or patterns such as ``"*Hippocampus*"``, in a list or
             joined by commas. A name that alzlearn knows, such as ``"subcortical"``, brings that block's preparation.
@@ -62,7 +65,32 @@ class Dataset:
         """
         options = {"block": block, **options}
         check_keywords("Dataset.from_frame", options, _FRAME_KEYWORDS)
+        if list(table.columns[: len(_OPENING)]) == _OPENING and table.iloc[:, len(_OPENING) - 1].notna().any():
+            options["label_column"] = options.get("label_column") or _OPENING[-1]
         return cls(read_frame(table, CohortPlan(**recipe_overrides(options).get("cohort", {}))))
+
+    @keyword_errors
+    def to_frame(self, features: str | Sequence[str] | None = None, *, columns: str | Sequence[str] = ()) -> pd.DataFrame:
+        """Return a row for each visit, with its IDs, label, covariates, the tables' other columns, and features.
+
+        Values are as they are stored: nothing is corrected, scaled or imputed, and nobody leaves for a missing block.
+        The block ``"tangent"`` gives each visit's covariances, since the projection is learned from other people.
+
+        Parameters
+        ----------
+        features : str or list of str, optional
+            These blocks or parts are given, as in `evaluate`. By default they are all regional blocks, and the other
+            automatic ones but for maps. A map that is named gives a column for each voxel.
+        columns : str or list of str, optional
+            These further columns of the tables are added. Without it, a measurement is given only as a feature.
+
+        Returns
+        -------
+        DataFrame of shape (n_visits, n_columns)
+            Its ``attrs["blocks"]`` maps each block's name to its columns.
+        """
+        blocks = recipe_overrides({"features": features}).get("blocks", [])
+        return frame_of(self.everyone, self.people, blocks, [columns] if isinstance(columns, str) else columns)
 
     @property
     def plan(self) -> CohortPlan:
@@ -98,7 +126,7 @@ class Dataset:
     def people(self) -> pd.DataFrame:
         """Return a row for each visit, with its IDs, label and covariates."""
         rows = [(visit.participant_id, visit.session_id, visit.label) for visit in self.visits]
-        people = pd.DataFrame(rows, columns=["participant_id", "session_id", "label"])
+        people = pd.DataFrame(rows, columns=_OPENING)
         if self.everyone.has_families:
             people["family"] = [visit.family for visit in self.visits]
         return beside(people, self.covariates)

@@ -102,9 +102,28 @@ def decide_shared(fitted: BaseEstimator, samples: Samples) -> np.ndarray:
     def decide() -> np.ndarray:
         if isinstance(last, Step):
             return last.decide(samples)
-        return _decide_foreign(last, samples)
+        return foreign_scores(last, _table(samples))
 
     return samples.remember(("decide", last), decide, transient=True)
+
+
+def foreign_scores(fitted: Any, X: np.ndarray | pd.DataFrame) -> np.ndarray:
+    """Return another library's predictions or decision function, or else its probabilities less those of a guess."""
+    if is_regressor(fitted):
+        return np.reshape(fitted.predict(X), (len(X), 1))
+    if hasattr(fitted, "decision_function"):
+        scores = np.reshape(fitted.decision_function(X), (len(X), -1))
+        if scores.shape[1] > 1 and getattr(fitted, "decision_function_shape", None) == "ovo":
+            raise ValueError("decision_function_shape must be 'ovr', which gives one score for each class.")
+        return scores
+    if hasattr(fitted, "predict_proba"):
+        # Forests and nearest neighbours give probabilities of 0 and 1, whose log-odds would be infinite.
+        probabilities = np.asarray(fitted.predict_proba(X))
+    else:
+        probabilities = np.reshape(fitted.predict(X), (len(X), 1)) == fitted.classes_
+    n_classes = probabilities.shape[1]
+    scores = probabilities - 1 / n_classes
+    return scores[:, 1:] if n_classes == 2 else scores
 
 
 def held_out_scores(estimator: BaseEstimator, samples: Samples, y: np.ndarray, seed: int) -> np.ndarray:
@@ -231,22 +250,6 @@ def _apply_foreign(fitted: Any, samples: Samples, transient: bool) -> Samples:
     if matrix.dtype.kind != "f":
         matrix = matrix.astype(float)
     return samples.holding(matrix, transient=transient, feature_names=names)
-
-
-def _decide_foreign(fitted: Any, samples: Samples) -> np.ndarray:
-    """Return another library's predictions or decision function, or else its probabilities less those of a guess."""
-    if is_regressor(fitted):
-        return fitted.predict(_table(samples)).reshape(len(samples), 1)
-    if hasattr(fitted, "decision_function"):
-        scores = fitted.decision_function(_table(samples)).reshape(len(samples), -1)
-        if scores.shape[1] > 1 and getattr(fitted, "decision_function_shape", None) == "ovo":
-            raise ValueError("decision_function_shape must be 'ovr', which gives one score for each class.")
-        return scores
-    # Forests and nearest neighbours give probabilities of 0 and 1, whose log-odds would be infinite.
-    probabilities = fitted.predict_proba(_table(samples))
-    n_classes = probabilities.shape[1]
-    scores = probabilities - 1 / n_classes
-    return scores[:, 1:] if n_classes == 2 else scores
 
 
 def _table(samples: Samples) -> np.ndarray | pd.DataFrame:

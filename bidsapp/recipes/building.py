@@ -32,6 +32,7 @@ from bidsapp.learn import (
 )
 from bidsapp.learn.fitting import chain, fingerprint
 from bidsapp.learn.inspection import FORCED
+from bidsapp.recipes.given import GIVEN, GivenEstimator
 from bidsapp.recipes.registry import STEPS, step_for_numbers
 from bidsapp.recipes.schema import BASELINE, COMBINED, ModelSpec, Recipe, StepSpec
 from bidsapp.stats.clusters import monte_carlo_size
@@ -54,6 +55,7 @@ class Preparation:
 
     layout: Layout
     recipe: Recipe
+    given: GivenEstimator | None = None  # for the recipe's step of that kind
 
     def __post_init__(self) -> None:
         needed = [*self.recipe.adjust, *(["site"] if self.recipe.harmonize else [])]
@@ -308,6 +310,8 @@ class _Builder:
         return [(name, replace(self, blocks=blocks)._for_complete_rows(steps)) for name, blocks in blocks_of.items()]
 
     def _step(self, spec: StepSpec) -> BaseEstimator:
+        if spec.step == GIVEN and self.preparation.given:
+            return self.preparation.given.step_for(self.target)
         arguments = self.target.answers.step_arguments(spec.step, spec.arguments)
         if spec.steps:
             kinds = [step.step for step in spec.steps]

@@ -15,6 +15,7 @@ from bidsapp import learn
 from bidsapp.learn import ComBat, Concatenate, GramRidge, GramRidgeRegressor, Hierarchy, Logarithm, RegressOut, Tuned
 from bidsapp.learn.base import Step
 from bidsapp.learn.fitting import steps_of
+from bidsapp.learn.foreign import ForeignClassifier, ForeignRegressor
 from bidsapp.learn.fusion import Stacking
 from bidsapp.learn.holders import Wrapper
 from bidsapp.learn.tuning import GridSearch
@@ -100,6 +101,8 @@ STEPS = {
         idle_phrase="rescaling on held-out predictions",
         is_placed=True,
     ),
+    "estimator": Entry(ForeignClassifier, "the authors' estimator", for_numbers="estimator_regressor"),
+    "estimator_regressor": Entry(ForeignRegressor, "the authors' estimator", is_placed=True),
     "gap": Entry(learn.GapRegressor),
     "martingale_risk": Entry(learn.MartingaleRisk),
     "columns": Entry(learn.ColumnRange),

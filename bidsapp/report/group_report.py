@@ -20,6 +20,7 @@ from bidsapp.report.charts import Flow
 from bidsapp.report.difference_sections import differences_section
 from bidsapp.report.feature_sections import features_section
 from bidsapp.report.figure_files import DPI
+from bidsapp.report.given_estimator import estimator_notes
 from bidsapp.report.headline import findings_of, headline_of
 from bidsapp.report.methods import denoising_departure, methods_of
 from bidsapp.report.pages import Chapter, Item, Link, ReportFigure, Section, Table, render
@@ -111,7 +112,7 @@ def _first_screen(analysis: AnalysisView) -> dict[str, Any]:
         "headlines": [headline_of(view) for view in analysis.contrasts],
         "scored": ScoredPeople(analysis, summary.card) if summary.card else None,
         "findings": findings_of(summary),
-        "notes": [*_passed_over(summary), *_other_denoising(analysis)],
+        "notes": [*estimator_notes(summary), *_passed_over(summary), *_other_denoising(analysis)],
         "explanation": summary.target.wording.explanation,
         "warning": WARNING,
     }

@@ -271,6 +271,8 @@ def _validation(summary: Summary, recipe: Recipe) -> list[str]:
         if contrast.permutations:
             n_folds = contrast.permutation_folds
             folds = f"{n_folds} further folds drawn without the outcomes" if n_folds else "the same folds"
+            if n_folds and contrast.has_blind_folds:
+                folds = "the folds of the first repeat"
             tested = "and comparison models" if plan.test_comparisons and n_comparisons else "model"
             yield (
                 f"{_permutations(contrast)} Every step of the primary {tested} that saw an outcome was refitted "

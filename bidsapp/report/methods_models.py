@@ -10,6 +10,7 @@ from bidsapp.findings.saved_model import AbsentFeatures
 from bidsapp.measures.across_scans import OFFSET_SHARE
 from bidsapp.measures.connectomes import LEAST_SHARE_OF_LONGEST
 from bidsapp.recipes.registry import STEPS, Correction, StepDescription, setting_in_words
+from bidsapp.report.given_estimator import estimator_sentences
 from bidsapp.report.performance_sections import FIT_EVENTS
 from bidsapp.sources import SOURCES
 from bidsapp.wording import in_words
@@ -170,6 +171,7 @@ def primary_sentences(summary: Summary, contrast: ContrastSummary) -> Iterator[s
     is_on_all = all(name in primary.blocks for name in summary.blocks)
     features = "" if is_on_all else f" Its features were {in_words(_titles(summary, primary))}."
     yield f"The primary model, named in advance, applied {_pipeline(contrast.steps, with_settings=True)}.{features}"
+    yield from estimator_sentences(summary)
     if primary.forced:
         yield f"It always kept {_forced(summary, primary)} among its predictors."
 
@@ -266,7 +268,8 @@ def _pipeline(steps: list[StepDescription], *, with_settings: bool = False, is_s
 
 
 def _settings(step: StepDescription) -> str:
-    settings = [f"{setting_in_words(name)} = {str(value).replace('_', ' ')}" for name, value in step.settings.items()]
+    fixed = {name: value for name, value in step.settings.items() if name != "description"}  # which has its sentence
+    settings = [f"{setting_in_words(name)} = {str(value).replace('_', ' ')}" for name, value in fixed.items()]
     for name, values in step.grid.items():
         if len(values) <= _MOST_VALUES_LISTED:
             settings.append(f"{setting_in_words(name)} among {', '.join(map(str, values))}")

@@ -149,7 +149,9 @@ def _null(view: ContrastView) -> Iterator[ReportFigure]:
         caption = (
             f"{view.primary.title}: {len(null) - 1} permutations that keep the outcomes' relation to the confounders."
         )
-        if view.summary.permutation_folds:
+        if view.summary.permutation_folds and view.summary.has_blind_folds:
+            caption += " The test uses only the first repeat, so its figure is not the headline's."
+        elif view.summary.permutation_folds:
             caption += (
                 " The test needs folds that were drawn without the outcomes, so its figure is not the headline's."
             )

@@ -17,6 +17,7 @@ from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.cohort.criteria import criteria_in_words
 from bidsapp.models.card import Card
 from bidsapp.recipes.schema import Recipe
+from bidsapp.report.given_estimator import estimator_replies
 from bidsapp.report.headline import plain_headlines
 from bidsapp.report.methods import exclusion_sentences, for_each_contrast, group_sizes, scheme_in_words
 from bidsapp.report.methods_models import (
@@ -302,6 +303,7 @@ def _development(analysis: AnalysisView, recipe: Recipe) -> Replies:
     yield "22", Reply(saved, "Say where readers can get it, and on what terms. Its card says what it holds.")
     flags = "When the saved model is applied, alzlearn flags people who are unlike its training data."
     yield "27a", Reply(flags, "Say what a user should do then, and how the inputs' quality is to be checked.")
+    yield from ((number, Reply(*reply)) for number, reply in estimator_replies(summary, scheme))
 
 
 def _evaluation(analysis: AnalysisView, card: Card) -> Replies:

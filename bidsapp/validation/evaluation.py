@@ -16,7 +16,6 @@ from bidsapp.learn.fitting import (
     held_out_scores,
     reseeded,
     steps_of,
-    takes_batches,
 )
 from bidsapp.learn.inspection import ByBlock, collect_notes, linear_weights, selected_features
 from bidsapp.learn.preprocessing import reciprocal
@@ -100,7 +99,7 @@ def evaluate_split(
     for name, (model, seconds) in fitted.items():
         held_out = answers(model, test, problem.outcomes[split.test])
         fits[name] = _describe(target, model, seconds, train, outcomes, test, held_out)
-        if problem.matching.has_peer_scores and split.is_blind and takes_batches(model):
+        if problem.matching.has_peer_scores and split.is_blind:
             own = held_out_scores(reseeded(models.estimators[name], split.seed), train, outcomes, split.seed)
             fits[name].columns[PEER_COLUMN] = peer_scores(problem, split, own)
     if others and len(split.others):

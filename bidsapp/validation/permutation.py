@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from bidsapp.findings.base import SIGNIFICANCE
-from bidsapp.learn.fitting import decide_shared, fit_shared, reseeded, score_batch, takes_batches
+from bidsapp.learn.fitting import decide_shared, fit_shared, held_out_scores, reseeded, score_batch, takes_batches
 from bidsapp.targets.metrics import from_peers
 from bidsapp.validation.evaluation import peer_scores
 from bidsapp.validation.problem import Problem
@@ -110,6 +110,9 @@ def score_labelings(
         for position in one_by_one:
             fitted = fit_shared(models[position], train, outcomes[number])
             scores[position, number, :, :n_scores] = target.answers.scores(decide_shared(fitted, test))
+            if has_peers and split.is_blind:
+                held_out = held_out_scores(models[position], train, outcomes[number], split.seed)
+                scores[position, number, :, n_scores] = peer_scores(problem, split, held_out)
     samples.memo.clear()
     return scores
 
