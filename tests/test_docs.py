@@ -118,7 +118,7 @@ def test_links_lead_somewhere():
 @pytest.mark.parametrize("name", bidsapp.__all__)
 def test_the_python_api_documents_its_parameters(name):
     public = getattr(bidsapp, name)
-    methods = ("from_frame", "write", "read", "predict", "save", "load")
+    methods = ("from_frame", "to_frame", "write", "read", "predict", "save", "load")
     functions = (
         [getattr(public, name) for name in methods if hasattr(public, name)] if isinstance(public, type) else [public]
     )

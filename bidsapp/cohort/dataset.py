@@ -70,7 +70,9 @@ class Dataset:
         return cls(read_frame(table, CohortPlan(**recipe_overrides(options).get("cohort", {}))))
 
     @keyword_errors
-    def to_frame(self, features: str | Sequence[str] | None = None, *, columns: str | Sequence[str] = ()) -> pd.DataFrame:
+    def to_frame(
+        self, features: str | Sequence[str] | None = None, *, columns: str | Sequence[str] = ()
+    ) -> pd.DataFrame:
         """Return a row for each visit, with its IDs, label, covariates, the tables' other columns, and features.
 
         Values are as they are stored: nothing is corrected, scaled or imputed, and nobody leaves for a missing block.

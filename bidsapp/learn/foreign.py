@@ -102,7 +102,7 @@ class Foreign(Step):
                 self.converged_ = False
             elif str(warning.message) not in _WARNED:
                 _WARNED.add(str(warning.message))
-                warnings.warn(warning.message, stacklevel=2)
+                warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
 
 
 class ForeignClassifier(Foreign, Classifier):

@@ -29,8 +29,9 @@ class GivenEstimator:
     @classmethod
     def of(cls, estimator: Any) -> Self:
         """Copy the estimator without what it has learned. Raise `InputError` if no question could use it."""
-        if isinstance(estimator, type):
-            raise InputError(f"estimator is the class {estimator.__name__}. Give an instance: {estimator.__name__}().")
+        for part in [estimator, *steps_of(estimator)]:
+            if isinstance(part, type):
+                raise InputError(f"estimator has the class {part.__name__}. Give an instance: {part.__name__}().")
         if not all(hasattr(estimator, method) for method in ("fit", "get_params", "__sklearn_tags__")):
             raise InputError(
                 f"estimator is a {type(estimator).__name__}, which is no scikit-learn estimator. Give a classifier, a "
@@ -50,8 +51,9 @@ class GivenEstimator:
             raise InputError(f"estimator does not keep to scikit-learn's conventions: {error}") from error
         if not is_usable:
             raise InputError(
-                f"The estimator {given.title} is neither a classifier nor a regressor. End a pipeline in one, or "
-                "derive your class from ClassifierMixin or RegressorMixin, before BaseEstimator."
+                f"The estimator {given.title} is neither a classifier nor a regressor. Classes need the one, and a "
+                "number or a time to an event the other. A class of your own derives from ClassifierMixin or "
+                "RegressorMixin, before BaseEstimator."
             )
         return given
 
