@@ -3,6 +3,7 @@
 Nothing here or elsewhere looks into that estimator, takes its pipeline apart or changes a parameter that was set.
 """
 
+import threading
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -25,6 +26,7 @@ from bidsapp.learn.preprocessing import reciprocal, without_rounding
 from bidsapp.learn.samples import Samples
 
 _WARNED: set[str] = set()  # thousands of fits would each repeat a warning
+_GLOBAL_STATE = threading.RLock()  # the threads of a Dask worker share one generator, and one record of warnings
 
 
 class Foreign(Step):
@@ -82,21 +84,17 @@ class Foreign(Step):
     @contextmanager
     def _running(self, samples: Samples) -> Iterator[None]:
         """Run the user's code. What it cannot converge on is noted for the report, and other warnings show once."""
-        # A shuffling splitter or a score function has no parameter to set, and draws from NumPy's global generator.
-        state = np.random.get_state()  # noqa: NPY002
-        np.random.seed(self.seed_)  # noqa: NPY002
         try:
-            with warnings.catch_warnings(record=True) as caught, joblib.parallel_config("sequential"):
+            with _seeded(self.seed_), warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ConvergenceWarning)
-                yield
+                with joblib.parallel_config("sequential"):
+                    yield
         except Exception as error:
             error.add_note(
                 f"This came from the estimator {self.description}. It was given an array of {len(samples)} rows and "
                 f"{samples.n_columns} standardised features."
             )
             raise
-        finally:
-            np.random.set_state(state)  # noqa: NPY002
         for warning in caught:
             if issubclass(warning.category, ConvergenceWarning):
                 self.converged_ = False
@@ -141,6 +139,18 @@ class ForeignRegressor(Foreign, Regressor):
 
     def _scores(self, fitted: Any, X: np.ndarray) -> np.ndarray:
         return foreign_scores(fitted, X)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed NumPy's global generator for a while. A score function that draws from it has no parameter to set."""
+    with _GLOBAL_STATE:
+        state = np.random.get_state()  # noqa: NPY002
+        np.random.seed(seed)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            np.random.set_state(state)  # noqa: NPY002
 
 
 def _names_for_groups(estimator: Any) -> list[str]:

@@ -59,6 +59,8 @@ def described(value: Any, within: tuple[int, ...] = ()) -> str:
     text = repr(value)
     if isinstance(value, str):
         return text
+    if hasattr(value, "shape"):  # a table, which may hold people's data
+        return f"<{type(value).__name__} {_digest(text)}>"
     if " at 0x" in text:
         return f"<{type(value).__name__} {_digest(text_of(getattr(value, '__dict__', None)))}>"
     return " ".join(text.split())

@@ -17,6 +17,7 @@ from bidsapp.recipes.schema import ModelSpec, Recipe, StepSpec, Validation
 from bidsapp.targets import Target
 
 GIVEN = "estimator"  # the name of the step, and of the primary model that it makes
+_TITLE = "An estimator from Python"
 _CITED_ANYWAY = ("bidsapp", "sklearn")
 
 
@@ -90,8 +91,7 @@ class GivenEstimator:
         models = [model.model_copy(update={"steps": list(map(filled, model.steps))}) for model in recipe.models]
         # The titles that were written with another estimator would name that one.
         titled = [model.model_copy(update={"title": self.title}) if model.name == GIVEN else model for model in models]
-        title = f"The estimator {self.title}" if recipe.primary.name == GIVEN else recipe.title
-        return recipe.model_copy(update={"models": titled, "title": title})
+        return recipe.model_copy(update={"models": titled})
 
     def step_for(self, target: Target) -> BaseEstimator:
         """Return the step that runs it. A classifier is calibrated, as it may lean towards the larger class."""
@@ -145,7 +145,7 @@ def _with_only(step: StepSpec, recipe: Recipe, keeps_permutations: bool) -> Reci
     plan = recipe.validation
     if not keeps_permutations:
         plan = plan.model_copy(update={"permutations": min(plan.permutations, Validation().permutations)})
-    return recipe.model_copy(update={"models": [model], "validation": plan, "departures": []})
+    return recipe.model_copy(update={"title": _TITLE, "models": [model], "validation": plan, "departures": []})
 
 
 def _parts(value: Any) -> Iterator[Any]:

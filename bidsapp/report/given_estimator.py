@@ -4,15 +4,13 @@ from collections.abc import Iterator
 
 from bidsapp.analysis.summary import Summary
 
-NOT_SAVED = (
-    "The model was not saved, since alzlearn's files hold no code and an estimator from Python would need its own."
-)
+NOT_SAVED = "The model was not saved: it is an estimator from Python, and alzlearn's files hold no code."
 
 
 def estimator_notes(summary: Summary) -> Iterator[str]:
     """Say on the first screen what such an analysis lacks."""
     if summary.estimator:
-        yield f"{NOT_SAVED} So it cannot score new people, and has no maps of weights."
+        yield f"{NOT_SAVED} Its weights, if it has any, are not shown."
 
 
 def estimator_sentences(summary: Summary) -> Iterator[str]:
