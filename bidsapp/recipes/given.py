@@ -1,10 +1,13 @@
 """A user's own estimator as a step of a recipe. The recipe holds only its description, so that it stays data."""
 
+import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
 
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 
@@ -12,13 +15,13 @@ from bidsapp.errors import InputError
 from bidsapp.learn import Fusion
 from bidsapp.learn.fitting import steps_of
 from bidsapp.learn.foreign import ForeignClassifier, ForeignRegressor
-from bidsapp.recipes.descriptions import described, library_of
 from bidsapp.recipes.schema import ModelSpec, Recipe, StepSpec, Validation
 from bidsapp.targets import Target
 
 GIVEN = "estimator"  # the name of the step, and of the primary model that it makes
 _TITLE = "An estimator from Python"
-_CITED_ANYWAY = ("bidsapp", "sklearn")
+_CITED_ANYWAY = {"bidsapp", "sklearn", "__main__"}
+_LONGEST_DESCRIPTION = 5000  # characters
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +69,18 @@ class GivenEstimator:
     @property
     def versions(self) -> dict[str, str]:
         """Return the versions of the further libraries that it comes from."""
-        libraries = filter(None, (library_of(part) for part in _parts(self.template) if hasattr(part, "fit")))
-        return {each.__name__: str(each.__version__) for each in libraries if each.__name__ not in _CITED_ANYWAY}
+        packages = {type(part).__module__.partition(".")[0] for part in _parts(self.template) if hasattr(part, "fit")}
+        versions = {
+            name: getattr(sys.modules.get(name), "__version__", "") for name in sorted(packages - _CITED_ANYWAY)
+        }
+        return {name: str(version) for name, version in versions.items() if version}
 
     @cached_property
     def description(self) -> str:
-        """Return the estimator with its settings, as text."""
-        return described(self.template)
+        """Return the estimator with its settings, as one line that is the same in every session."""
+        with config_context(print_changed_only=True):
+            text = BaseEstimator.__repr__(self.template, _LONGEST_DESCRIPTION)
+        return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", text).split())
 
     def placed_in(self, recipe: Recipe, *, keeps_permutations: bool) -> Recipe:
         """Return the recipe with this estimator in the place of its models, or else in its steps for an estimator."""

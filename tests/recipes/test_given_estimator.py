@@ -21,7 +21,7 @@ import bidsapp
 from bidsapp import InputError, Result
 from bidsapp.analysis import permutations
 from bidsapp.learn import GramRidge
-from bidsapp.recipes.descriptions import described
+from bidsapp.recipes.given import GivenEstimator
 from tests.folder.conftest import plain_figures  # noqa: F401
 from tests.methods import assert_methods_match, watching
 
@@ -184,15 +184,11 @@ def test_the_default_test_is_short_and_ends_early(judge):
     assert result.summary.contrasts[0].stopped_after == {"estimator": 20}
 
 
-def test_descriptions_differ_with_code_and_settings_but_not_with_addresses():
-    def clipping(limit):
-        return lambda X: X.clip(max=limit)
-
-    functions = [clipping(1), clipping(2), lambda X: X + 1, lambda X: X + 2, lambda X: X - 1, np.tanh, chi2]
-    others = [SVC(C=1), SVC(), *(GridSearchCV(SVC(), {"C": np.insert(np.arange(50), 25, odd)}) for odd in (7, 8))]
-    texts = [described(each) for each in (*map(FunctionTransformer, functions), *others)]
-    assert len(set(texts)) == len(texts)
-    assert described(FunctionTransformer(clipping(1))) == texts[0]
+def test_a_description_has_the_settings_but_no_addresses():
+    estimator = make_pipeline(SelectKBest(chi2), SVC(C=10, kernel="rbf"))
+    assert GivenEstimator.of(estimator).description == (
+        "Pipeline(steps=[('selectkbest', SelectKBest(score_func=<function chi2>)), ('svc', SVC(C=10))])"
+    )
 
 
 @pytest.mark.parametrize(
