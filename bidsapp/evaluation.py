@@ -80,9 +80,9 @@ def evaluate(
         that in memory.
     **options
         `contrast`, `time_to`, `follow_up`, `horizon`, `predict`, `train_on`, `features`, `change`, `missing_blocks`,
-        `match_on`, `baseline`, `subgroups`, `harmonize`, `adjust`, `cv`, `folds`, `repeats`, `permutations`,
-        `test_comparisons`, `learning_curve`, `seed`, `prevalence`, `at_sensitivity`, `at_specificity`, `n_cpus`,
-        `mem_mb` and `dask_scheduler` mean the same as the options of the command.
+        `covariates`, `match_on`, `baseline`, `subgroups`, `harmonize`, `adjust`, `cv`, `folds`, `repeats`,
+        `permutations`, `test_comparisons`, `learning_curve`, `seed`, `prevalence`, `at_sensitivity`, `at_specificity`,
+        `n_cpus`, `mem_mb` and `dask_scheduler` mean the same as the options of the command.
 
     Returns
     -------

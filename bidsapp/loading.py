@@ -47,9 +47,9 @@ def load_dataset(
     **options
         `include`, `exclude`, `label_column`, `clinical`, `columns`, `dictionary`, `block`, `participant_label`,
         `session_label`, `sessions`, `visit_window`, `task`, `space` and `denoise` work as in the command.
-        `block` may be a dict, as in `Dataset.from_frame`. With a recipe, `match_on`, `baseline`, `adjust`,
-        `subgroups`, `predict`, `time_to`, `follow_up` and `train_on` name further columns to look up; `evaluate` must
-        be given them too.
+        `block` may be a dict, as in `Dataset.from_frame`. With a recipe, `covariates`, `match_on`, `baseline`,
+        `adjust`, `subgroups`, `predict`, `time_to`, `follow_up` and `train_on` name further columns to look up;
+        `evaluate` must be given them too.
 
     Returns
     -------

@@ -17,12 +17,15 @@ from bidsapp.analysis.checks import (
     demographics_table,
     uneven_exclusions,
 )
+from bidsapp.analysis.coefficients import coefficients_table
 from bidsapp.analysis.crossvalidation import cross_validate, learning_table, scored_models, validation_tables
+from bidsapp.analysis.differences import differences_table
 from bidsapp.analysis.error_tables import error_tables
 from bidsapp.analysis.explanation_files import add_explanation, saved_corrections, saved_steps, summarise_explanation
 from bidsapp.analysis.feature_maps import add_selections, add_weights
 from bidsapp.analysis.final_model import fit_final_model
 from bidsapp.analysis.group_statistics import add_group_differences, add_region_statistics, add_surface_statistics
+from bidsapp.analysis.halves import scored_halves
 from bidsapp.analysis.performance import Scored, Tables, performance_tables
 from bidsapp.analysis.permutations import null_table, why_no_test
 from bidsapp.analysis.plan import Analysis
@@ -31,6 +34,7 @@ from bidsapp.analysis.subgroups import compared_groupings, subgroups_table, with
 from bidsapp.analysis.summary import ContrastSummary, GroupStatistics, ModelSummary, Summary, summarise
 from bidsapp.analysis.tasks import FEWEST_TESTED, Members, Task
 from bidsapp.analysis.transfer import counts_of_answers, transfer_table
+from bidsapp.analysis.verdict import Verdict
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.relevance import confounders_of
 from bidsapp.cohort.steps import screen_cohort
@@ -99,7 +103,9 @@ class _Assembly:
         self.summary.findings += uneven_exclusions(self.cohort, members)
         contrast.metrics = list(models[0].estimates)
         contrast.prevalence = self.prevalence if "prevalence" in contrast.tables else None
-        contrast.permutation_note = why_no_test(members.problem, self.permutations)
+        contrast.permutation_note = why_no_test(
+            members.problem, self.permutations, has_covariates=bool(contrast.covariates)
+        )
         return tables
 
     def add(self, contrast: ContrastSummary, tables: Tables) -> None:
@@ -132,6 +138,7 @@ def validate(analysis: Analysis, resources: Resources) -> tuple[Summary, Product
         scored = scored_models(task, validation)
         tables = assembly.judge(contrast, scored, task.aims, list(contrast.groups.values()))
         own_tables = validation_tables(task, validation, scored)
+        own_tables["coefficients"] = [coefficients_table(task, scored, analysis.cohort)]
         if plan.learning_curve:
             own_tables["learning"] = [learning_table(task, validation, scored[0], matrix, resources)]
             if own_tables["learning"][0].empty:
@@ -140,8 +147,9 @@ def validate(analysis: Analysis, resources: Resources) -> tuple[Summary, Product
         add_weights(products, task, validation)
         add_selections(products, task, validation)
         contrast.statistics, notes = _add_statistics(products, task, matrix, resources)
+        gain = Verdict.of(summary, contrast, products).gain if contrast.covariates else None
         models[contrast.name] = fit_final_model(
-            task, summary, contrast, validation, tables, analysis.cohort, analysis.matrix, resources
+            task, summary, contrast, validation, tables, gain, analysis.cohort, analysis.matrix, resources
         )
 
         summary.notes = list(dict.fromkeys([*summary.notes, *notes]))
@@ -194,7 +202,7 @@ def validate_externally(
     summary.explanation = summarise_explanation(explanation)
     summary.explanation.same_site = plan.same_site
     summary.explanation.local_controls = list(plan.local_controls)
-    summary.explanation.steps = saved_steps(explanation.model.estimator)
+    summary.explanation.steps = saved_steps(explanation.model.halves.get("features", explanation.model.estimator))
     summary.explanation.corrections = saved_corrections(explanation.model.estimator, explanation.model.layout)
     summary.findings += study_findings(card, target, scoring)
     cohort_rows = cohort_table(cohort, cohort.descriptors, scoring.matrix)
@@ -219,10 +227,17 @@ def validate_externally(
     if not any(person.role == TRAINING for person in explanation.model.people or ()):
         summary.findings.append(NoRecordOfIds())
     model = ModelSummary(name=card.model, title=card.title, part="primary", blocks=card.blocks)
-    contrast = members.summary([model], scored.rows)
+    halves, scored_alone = scored_halves(explanation, scored)
+    contrast = members.summary([model, *halves], scored.rows)
     contrast.training_ratio = scored.training_ratio
     summary.contrasts.append(contrast)
-    assembly.judge(contrast, [scored], [point.aim for point in card.points], list(card.groups.values()))
+    assembly.judge(contrast, [scored, *scored_alone], [point.aim for point in card.points], list(card.groups.values()))
+    if halves:
+        contrast.tests_added_value = members.problem.matching.overlaps
+        parts = [one.part for one in contrast.models]
+        assembly.add(
+            contrast, {"differences": [differences_table([scored, *scored_alone], parts, contrast.covariates)]}
+        )
     frozen = _scored(members, explanation, explanation.frozen_scores) if card.local_sites else None
     assembly.add(contrast, {"transfer": [transfer_table(explanation, scored, frozen)]})
     contrast.points = card.points if "calls" in contrast.tables else []

@@ -116,8 +116,9 @@ def scored_models(task: Task, validation: CrossValidation) -> list[Scored]:
 
 def validation_tables(task: Task, validation: CrossValidation, models: list[Scored]) -> Tables:
     """Return the tables that need the splits and their fits, and that a saved model therefore lacks."""
+    baseline = task.preparation.layout.baseline
     tables = {
-        "differences": [differences_table(task, models)],
+        "differences": [differences_table(models, [model.part for model in task.models], baseline)],
         "fits": [_fits_table(scored, validation) for scored in models],
         "variants": [_variants_table(scored, validation.fits[scored.model]) for scored in models],
     }

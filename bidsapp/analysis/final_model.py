@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from bidsapp.analysis.crossvalidation import CrossValidation
 from bidsapp.analysis.summary import ContrastSummary, Summary
 from bidsapp.analysis.tasks import Task
+from bidsapp.analysis.verdict import Gain
 from bidsapp.blocks import Block
 from bidsapp.blocks.variables import Variables
 from bidsapp.cohort.cohort import Cohort
@@ -22,7 +23,7 @@ from bidsapp.learn import Standardize
 from bidsapp.learn.fitting import chain, decide_shared, fit_shared, fitted_steps, reseeded
 from bidsapp.learn.inspection import FORCED
 from bidsapp.learn.samples import Samples
-from bidsapp.models.card import Card, Conformal, ControlGroup, TrainingCohort, ValidationScheme
+from bidsapp.models.card import AddedValue, Card, Conformal, ControlGroup, Performance, TrainingCohort, ValidationScheme
 from bidsapp.models.contributions import score_covariances
 from bidsapp.models.encoding import Encoder
 from bidsapp.models.flags import usual_distance
@@ -61,17 +62,22 @@ def fit_final_model(
     contrast: ContrastSummary,
     validation: CrossValidation,
     tables: Mapping[str, list[pd.DataFrame]],
+    gain: Gain | None,
     cohort: Cohort,
     features: FeatureMatrix,
     resources: Resources,
 ) -> SavedModel:
-    """Fit the model that is saved. In the validation's `tables`, the primary model's part comes first."""
+    """Fit the model that is saved. In the validation's `tables`, the primary model's part comes first.
+
+    `gain` is what its features add to its covariates, if it holds any.
+    """
     members = task.members
     recipe = task.recipe
     layout = task.preparation.layout
     typical = {block.name: task.preparation.standardized(block) for block in task.primary.blocks}
-    if recipe.primary.forced:
-        typical[FORCED] = chain([task.preparation.inputs([], tuple(recipe.primary.forced)), Standardize()])
+    forced = (*recipe.primary.forced, *recipe.covariates)
+    if forced:
+        typical[FORCED] = chain([task.preparation.inputs([], forced), Standardize()])
     estimator = reseeded(task.primary.estimator, recipe.validation.seed)
     problem = members.problem
     points = partial(
@@ -83,7 +89,7 @@ def fit_final_model(
         seed=recipe.validation.seed,
     )
     people = [visit.person for visit in members.visits]
-    covariates = list(dict.fromkeys([*recipe.adjust, *recipe.primary.forced]))
+    covariates = list(dict.fromkeys([*recipe.adjust, *forced]))
     removed = [*covariates, *(["site"] if recipe.harmonize else [])]
     matrix = _without_values_of_one_person(
         features, problem, [*task.primary.blocks, *filter(None, map(layout.covariates.get, removed))]
@@ -100,6 +106,8 @@ def fit_final_model(
     is_control = controls.is_member[rows]
     if not fitted.controls.no_norms and is_control.any():
         fitted.controls.optimism = (fitted.scores[rows] - scores)[is_control].mean(axis=0).tolist()
+    layout = _shareable(layout, covariates, members.covariates, people)
+    levels = {name: layout.covariates[name].geometry.names for name in recipe.covariates}
     card = Card(
         target=members.target.kind,
         contrast=members.target.text,
@@ -114,6 +122,9 @@ def fit_final_model(
         blocks=[block.name for block in task.primary.blocks],
         harmonize=recipe.harmonize,
         covariates=covariates,
+        model_covariates=recipe.covariates,
+        levels={name: list(filter(None, names)) for name, names in levels.items() if len(names) > 1},
+        added_value=_added_value(gain) if gain else None,
         cohort=_training_cohort(members.covariates, people),
         validation=ValidationScheme(cv=recipe.validation.cv, repeats=contrast.repeats, folds=contrast.folds),
         headline_metric=contrast.headline_metric,
@@ -138,7 +149,6 @@ def fit_final_model(
         study_digest=study_digest(cohort.study),
         training_data=digests_of(features, problem.rows),
     )
-    layout = _shareable(layout, covariates, members.covariates, people)
     model = SavedModel.decoded(card, fitted.trees, layout, fitted.arrays)
     return replace(model, people=people_of(members.visits, cohort.study, TRAINING))
 
@@ -214,6 +224,17 @@ def _fit(
 
 def _performance(rows: pd.DataFrame) -> dict[Any, Any]:
     return rows.set_index("metric")[["value", "ci_low", "ci_high"]].to_dict("index")
+
+
+def _added_value(gain: Gain) -> AddedValue:
+    difference = gain.difference
+    return AddedValue(
+        is_clear=gain.is_clear,
+        metric=difference.metric,
+        without_features=gain.baseline.value,
+        gain=Performance(value=difference.value, ci_low=difference.ci_low, ci_high=difference.ci_high),
+        p_value=gain.p_value,
+    )
 
 
 def _holders(samples: Samples, block: Block) -> np.ndarray | slice:

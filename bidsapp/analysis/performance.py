@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.analysis.tasks import Members
-from bidsapp.recipes.schema import BASELINE, COMBINED
+from bidsapp.recipes.schema import BASELINE, COMBINED, COVARIATES_ALONE
 from bidsapp.targets.matching import PEER_COLUMN
 from bidsapp.targets.metrics import Estimate, Predictions
 from bidsapp.targets.operating_points import Aim, call_estimates
@@ -90,8 +90,8 @@ def performance_tables(
     """
     primary = models[0]
     target = primary.members.target
-    rivals = [primary, *(scored for scored in models if scored.model in (BASELINE, COMBINED))]
-    curves = [] if primary.probabilities is None else rivals
+    rivals = [primary, *(scored for scored in models if scored.model in (BASELINE, COMBINED, COVARIATES_ALONE))]
+    curves = [] if primary.probabilities is None else [one for one in rivals if one.probabilities is not None]
     tables = {
         "metrics": [_metrics_table(scored) for scored in models],
         "matching": [primary.members.matching_table()],

@@ -43,10 +43,12 @@ _UNITS_PER_WORKER = 3  # in a round, at whose end some workers wait for the othe
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def why_no_test(problem: Problem, n_permutations: int) -> str | None:
+def why_no_test(problem: Problem, n_permutations: int, *, has_covariates: bool = False) -> str | None:
     """Return the reason why there will be no permutation test, or None if there will be one."""
     if not problem.matching.overlaps:
         return "too few people are alike"
+    if has_covariates:
+        return "the covariates alone could beat chance, so only the added value of the features was tested"
     if not n_permutations:
         return "the permutation test was switched off"
     if not can_permute(problem):

@@ -60,7 +60,8 @@ class Plan:
         cohort = select_cohort(dataset, needs_of(recipe), question)
         recipe = recipe.with_column_names(cohort.covariate_name)
         subgroup_columns(cohort, question.targets[0], recipe.subgroups)  # to stop before anything is read
-        layout = plan_layout(cohort, cohort.covariates, [*recipe.match_on, *recipe.baseline], _further(recipe))
+        in_baseline = [*recipe.covariates, *recipe.match_on, *recipe.baseline]
+        layout = plan_layout(cohort, cohort.covariates, in_baseline, _further(recipe))
         layout = replace(layout, logged=_logged_levels(cohort, recipe), keeps_incomplete=recipe.keeps_incomplete)
         cohort = cohort.noting(*_head_size_notes(cohort, layout), *_part_notes(layout))
         if recipe.statistics.kinds and not question.targets[0].traits.compares_groups:

@@ -51,8 +51,13 @@ TABLES = {
     "findings": ("What the checks of the cohort found, and what to do about it.", "none"),
     "differences": (
         "`metric` of `model` minus that of `reference`, on the same folds, with 95% intervals. The p value of the "
-        "baseline and the features together is that of the test of added value.",
+        "baseline or the covariates with the features, against those alone, is that of the test of added value.",
         "fraction",
+    ),
+    "coefficients": (
+        "Odds ratios, hazard ratios or slopes, with 95% intervals, from one regression of the outcome on the "
+        "covariates and the features' held-out score. `n` counts the people who have the value or the level.",
+        "ratio, or the number's own; for each `unit`",
     ),
     "subgroups": (
         "The primary model's metrics in subgroups, with 95% intervals. Each subgroup is matched anew. `p_difference` "

@@ -12,7 +12,7 @@ from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError, listing
 from bidsapp.recipes.schema import Recipe
 from bidsapp.targets import Target, targets_for
-from bidsapp.targets.leakage import without_separators
+from bidsapp.targets.leakage import refuse_leaks, without_separators
 
 
 def needs_of(recipe: Recipe) -> Needs:
@@ -30,6 +30,7 @@ def needs_of(recipe: Recipe) -> Needs:
         features=recipe.blocks,
         keeps_version_dependent=recipe.version_dependent_labels == "keep",
         covariates=recipe.columns,
+        model_covariates=recipe.covariates,
         needs_site=recipe.validation.cv == "site",
         train_on=recipe.train_on,
     )
@@ -79,6 +80,7 @@ class RecipeQuestion(QuestionSteps):
                     raise InputError(f"{problem}, too few for {plan.folds} folds. Lower --folds, or use --cv loo.")
                 cohort = cohort.noting(f"{problem}, so it has {smallest} folds.")
         for target in self.targets:
+            refuse_leaks(cohort, self.recipe.covariates, target)
             cohort = target.checked_against(cohort)
         return cohort.noting(*check_aims(self.recipe.aims, self.targets, cohort.trainers))
 

@@ -13,7 +13,7 @@ from bidsapp.blocks.base import GEOMETRIES, Geometry
 from bidsapp.clinical.sheet_columns import ColumnUse
 from bidsapp.cohort.change import ChangeSummary
 from bidsapp.cohort.cohort import Cohort
-from bidsapp.cohort.columns import columns_for_model
+from bidsapp.cohort.columns import columns_for_model, is_test
 from bidsapp.cohort.evidence import VisitMatching
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.passed_over import PassedOver
@@ -104,7 +104,7 @@ class BestColumn(BaseModel):
 
 
 class ContrastSummary(BaseModel):
-    """Describes one question. `steps` are those of its primary model, and `corrections` those of all models."""
+    """Describes one question. `steps` are those of the model `of_features`, and `corrections` those of all models."""
 
     name: str
     question: dict[str, Any]
@@ -168,6 +168,22 @@ class ContrastSummary(BaseModel):
         """Return the model that plays this part, if there is one."""
         return next((model for model in self.models if model.part == part), None)
 
+    @property
+    def covariates(self) -> list[str]:
+        """Return the covariates that the primary model holds beside the features."""
+        alone = self.model("covariates")
+        return alone.blocks if alone else []
+
+    @property
+    def of_features(self) -> ModelSummary:
+        """Return the primary model without any covariates. The other models of the features are set against it."""
+        return self.model("features") or self.models[0]
+
+    @property
+    def without_features(self) -> ModelSummary | None:
+        """Return the model from which the features' gain is counted, if there is one."""
+        return self.model("covariates") or self.model("baseline")
+
 
 class ExplanationSummary(BaseModel):
     """Says how an applied model's answers were explained. `question` may have another horizon than in training."""
@@ -205,6 +221,7 @@ class Summary(BaseModel):
     explanation: ExplanationSummary | None = None
     visit_matching: VisitMatching | None = None
     columns: list[ColumnUse] = []  # of a spreadsheet
+    test_covariates: list[str] = []  # the covariates that are cognitive tests
     knows_age: bool = True  # of most people
     models_columns: list[dict[str, str]] = []  # the rows of the dictionary that a saved model keeps
     change: ChangeSummary | None = None
@@ -274,6 +291,7 @@ def summarise(name: str, cohort: Cohort, matrix: FeatureMatrix, contrasts: list[
         notes=list(cohort.notes),
         visit_matching=VisitMatching.of(cohort.visits, cohort.plan.visit_window, has_scans=cohort.study.has_scans),
         columns=cohort.column_uses,
+        test_covariates=[name for name in layout.covariates if is_test(cohort, name)],
         knows_age=cohort.descriptors.reindex(columns=["age"])["age"].notna().mean() > 0.5,
         models_columns=columns_for_model(cohort),
         change=ChangeSummary.of(cohort),

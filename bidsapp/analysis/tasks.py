@@ -229,6 +229,11 @@ class Task:
         """Return the model that the verdict is about."""
         return self.models[0]
 
+    @property
+    def of_features(self) -> Model:
+        """Return the recipe's own primary model, which reads no covariates."""
+        return next((model for model in self.models if model.part == "features"), self.primary)
+
     @cached_property
     def permutation_splits(self) -> list[Split]:
         """Return the permutation test's splits. They are those of the metrics, unless the outcomes shaped those."""
@@ -283,11 +288,11 @@ class Task:
         if self.others:
             summary.n_others = self.others.count_people(np.concatenate([split.others for split in self.splits]))
         summary.folds = sum(split.repeat == 0 for split in self.splits)
-        summary.tests_added_value = bool(summary.model("baseline")) and self.members.problem.matching.overlaps
+        summary.tests_added_value = bool(summary.without_features) and self.members.problem.matching.overlaps
         summary.has_blind_folds = self.splits[0].is_blind
         summary.training_ratio = None if math.isnan(self.training_ratio) else self.training_ratio
         summary.permutation_folds = 0 if self.permutation_splits is self.splits else len(self.permutation_splits)
-        summary.steps = describe_steps(self.primary.estimator)
+        summary.steps = describe_steps(self.of_features.estimator)
         summary.n_splits = len(self.splits)
         summary.skipped_models = self.skipped
         for model in self.models:
@@ -336,7 +341,7 @@ def scored_among_holders(task: Task, matrix: FeatureMatrix) -> Task:
     skipped = list(task.skipped)
     for model in task.models[1:]:
         has_any = ~np.all([matrix.is_absent(block) for block in model.blocks], axis=0)[everyone.problem.rows]
-        if model.part in ("baseline", "combined") or has_any.all():
+        if model.part in ("baseline", "combined", "covariates") or has_any.all():
             models.append(model)
             continue
         shortfall = everyone.target.shortfall([everyone.visits[row] for row in np.flatnonzero(has_any)])

@@ -20,7 +20,10 @@ _MOST_OF_THE_WAY = 0.7  # of the primary model's distance from chance
 
 
 class Conclusion(Enum):
-    """Says whether the primary model beats chance among people who are alike, and if not, why."""
+    """Says whether the primary model beats chance among people who are alike, and if not, why.
+
+    If the model holds covariates, it says whether the features add to them, and follows the `GainConclusion`.
+    """
 
     CLEAR = auto()
     SUGGESTIVE = auto()  # the permutation test is significant, but the interval reaches chance
@@ -76,7 +79,8 @@ class PermutationResult:
 class Gain:
     """Holds what the features add to the baseline. `difference` is `combined` less `baseline`, without matching.
 
-    `p_value` tests whether the features say anything beyond the baseline's variables and the confounders.
+    If the primary model holds covariates, `combined` is that model, and `baseline` its covariates alone. `p_value`
+    tests whether the features say anything beyond those, the baseline's variables and the confounders.
     """
 
     conclusion: GainConclusion
@@ -95,16 +99,17 @@ class Gain:
 
 @dataclass(frozen=True)
 class Circularity:
-    """Names the features that help define the diagnosis, and says how the model does without them."""
+    """Names the inputs that help define the diagnosis, and says how the features do without those among them."""
 
-    scores: list[str]
-    without: MetricValue | None  # None if no other features are left
+    scores: list[str]  # among the features
+    without: MetricValue | None  # None if there are none, or no other features are left
     is_clear_without: bool
+    covariates: list[str]  # the titles of those among the primary model's covariates
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Sets another model against the primary one. Its `difference` is its own figure less the primary model's.
+    """Sets another model against the primary one, without any covariates. `difference` is its figure less that one's.
 
     If it `is_named_part`, the user asked for it beforehand. Otherwise its `p_value` allows for the number of models.
     """
@@ -156,6 +161,7 @@ class Verdict:
     metrics: dict[str, MetricValue]  # all of the primary model's
     test: PermutationResult | None  # None if no test has ended
     gain: Gain | None  # None without a baseline, or if confounded
+    covariates: list[str]  # the titles of those that the model holds; with any, the conclusion is that of the gain
     circularity: Circularity | None
     comparisons: list[Comparison]
     gaps: list[Gap]
@@ -180,13 +186,18 @@ class Verdict:
             conclusion = Conclusion.NOT_SIGNIFICANT
         else:
             conclusion = Conclusion.CLEAR
+        gain = evidence.gain(conclusion) if matched else None
+        if contrast.covariates and matched:
+            # The covariates alone may beat chance, which says nothing of the features.
+            conclusion = Conclusion[gain.conclusion.name] if gain else Conclusion.NOT_SIGNIFICANT
         return cls(
             conclusion,
             matched,
             plain,
             metrics,
             test,
-            gain=evidence.gain(conclusion) if matched else None,
+            gain=gain,
+            covariates=list(map(summary.title_of, contrast.covariates)),
             circularity=evidence.circularity(),
             comparisons=evidence.comparisons(),
             gaps=evidence.gaps(),
@@ -197,7 +208,7 @@ class Verdict:
 
     @property
     def is_clear(self) -> bool:
-        """Return whether the model beats chance among people who are alike."""
+        """Return whether the model beats chance among people who are alike, and its features add to any covariates."""
         return self.conclusion is Conclusion.CLEAR
 
     @property
@@ -240,11 +251,12 @@ class _Evidence:
 
     def gain(self, headline: Conclusion) -> Gain | None:
         metric = self.contrast.target.scorer.gain.name
-        model = self.contrast.model("combined")
-        baseline = self.metrics("baseline").get(metric)
-        if model is None or baseline is None or not self.contrast.tests_added_value:
+        together: Part = "primary" if self.contrast.covariates else "combined"
+        model, without = self.contrast.model(together), self.contrast.without_features
+        baseline = self.metrics(without.part).get(metric) if without and without.part else None
+        if model is None or without is None or baseline is None or not self.contrast.tests_added_value:
             return None
-        row = self.rows("differences", model=model.name).iloc[0]
+        row = self.rows("differences", model=model.name, reference=without.name).iloc[0]
         if not row["p_value"] <= SIGNIFICANCE:
             conclusion = GainConclusion.NOT_SIGNIFICANT
         elif headline is Conclusion.CLEAR and row["value"] > 0:
@@ -252,7 +264,7 @@ class _Evidence:
         else:
             conclusion = GainConclusion.SUGGESTIVE
         blocks = self.summary.blocks
-        combined = self.metrics("combined")[metric]
+        combined = self.metrics(together)[metric]
         is_imaging = all(blocks[name].is_imaging for name in model.blocks if name in blocks)
         is_flattered = baseline.value < self.contrast.target.scorer.chance - _FAR_BELOW_CHANCE
         return Gain(
@@ -264,12 +276,13 @@ class _Evidence:
         blocks = [self.summary.blocks[name] for name in self.contrast.models[0].blocks]
         scores = [block.title for block in blocks if block.defines_diagnosis]
         scores += [column for block in blocks for column in block.score_columns]
-        if not scores or not target.traits.scores_are_circular:
+        tests = [
+            self.summary.title_of(name) for name in self.contrast.covariates if name in self.summary.test_covariates
+        ]
+        if not (scores or tests) or not target.traits.scores_are_circular:
             return None
         without = self.metrics("without_scores").get(self.contrast.headline_metric)
-        return Circularity(
-            scores, without, is_clear_without=without is not None and without.ci_low > target.scorer.chance
-        )
+        return Circularity(scores, without, without is not None and without.ci_low > target.scorer.chance, tests)
 
     def comparisons(self) -> list[Comparison]:
         comparisons = []

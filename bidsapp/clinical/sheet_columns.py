@@ -264,7 +264,7 @@ def look_up_columns(
 
 def is_the_label(name: str) -> str:
     """Return the message for a covariate that is the label."""
-    return f"{name} is the label, so it cannot be matched on, adjusted for or put in the baseline. Name another column."
+    return f"{name} is the label, so it cannot be matched on, adjusted for or put in a model. Name another column."
 
 
 def _ends_of_follow_up(clinical: Clinical, keys: Collection[str]) -> set[str]:

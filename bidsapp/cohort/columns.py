@@ -10,7 +10,7 @@ from typing import Any
 from bidsapp.blocks import BlockSpec
 from bidsapp.blocks.choice import Choice
 from bidsapp.blocks.registry import BLOCKS, VOLUMES_BLOCK, table_spec
-from bidsapp.clinical.column_roles import is_size
+from bidsapp.clinical.column_roles import is_size, is_test_score
 from bidsapp.clinical.dictionary import BY_USER, SIZE, Column, OpenQuestions, Question, Role, stated_cells
 from bidsapp.clinical.lookups import Lookup
 from bidsapp.clinical.sheet_columns import (
@@ -257,6 +257,46 @@ def without_covariates_as_features(cohort: Cohort, covariates: Sequence[str]) ->
         dictionary=cohort.dictionary.with_covariates(column.entry for column in moved),
         sheet_columns=tuple(placed_in(DEFAULT_BLOCK, kept, cohort.sheet_columns)),
     ).noting(f"As covariates, these are no features: {listing(column.name for column in moved)}.")
+
+
+def without_model_covariates(
+    cohort: Cohort, features: Sequence[str], covariates: Sequence[str]
+) -> tuple[Cohort, list[str]]:
+    """Take a model's covariates out of every block in use, even a named one. Also return the `features` left."""
+    keys = {key for name in covariates for key in _keys_of(cohort.covariate_name(name), cohort.entry_of(name))}
+    emptied = []
+    for block in blocks_in_use(cohort, features) if covariates else ():
+        entries = cohort.entries_of(block)
+        columns = cohort.block_tables[block].values.columns.tolist()
+        moved = [name for name in columns if not keys.isdisjoint(_keys_of(name, entries.get(name)))]
+        if moved:
+            cohort = without_columns(cohort, block, dict.fromkeys(moved, "an option of the analysis"), Role.COVARIATE)
+            cohort = cohort.noting(f"As covariates, these are no features: {listing(moved)}.")
+        if block not in cohort.specs:
+            emptied.append(block)
+    left = [
+        text for text in features if {(name := Choice.parse(text).block), table_block_name(name)}.isdisjoint(emptied)
+    ]
+    if emptied and not (left if features else any(spec.is_automatic for spec in cohort.specs.values())):
+        raise InputError(
+            f"No features are left, since {listing(emptied)} holds only --covariates. Name other --features."
+        )
+    return cohort, left
+
+
+def _keys_of(name: str, entry: Column | None) -> set[str]:
+    """Return the `column_key` of each name by which a column or its known variable goes."""
+    names = [name, *((entry.name, entry.variable or name) if entry else ())]
+    known = [VARIABLES[each.casefold()] for each in names if each.casefold() in VARIABLES]
+    return {column_key(each) for each in (*names, *(column for variable in known for column in variable.columns))}
+
+
+def is_test(cohort: Cohort, covariate: str) -> bool:
+    """Tell whether a covariate is a cognitive test or rating, by the dictionary or else by its name."""
+    entry = cohort.entry_of(covariate)
+    if entry.is_declared and entry.stated.role in (Role.TEST, Role.MEASUREMENT):
+        return entry.stated.role is Role.TEST
+    return is_test_score(covariate) or is_test_score(entry.name)
 
 
 def without_columns(cohort: Cohort, block: str, reasons: Mapping[str, str], role: Role) -> Cohort:

@@ -14,7 +14,7 @@ from bidsapp.blocks.choice import Choice
 from bidsapp.cohort.availability import require_blocks, without_empty_blocks, without_version_dependent
 from bidsapp.cohort.change import as_changes, people_with_change
 from bidsapp.cohort.cohort import Cohort
-from bidsapp.cohort.columns import without_covariates_as_features
+from bidsapp.cohort.columns import without_covariates_as_features, without_model_covariates
 from bidsapp.cohort.criteria import with_trainers
 from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.features import FeatureMatrix
@@ -45,6 +45,7 @@ class Needs:
     features: Sequence[str] = ()  # a recipe's blocks and parts; none for the automatic ones
     keeps_version_dependent: bool = True  # whether such labels of FreeSurfer's are features unasked
     covariates: Sequence[str] = ()  # a recipe's further columns
+    model_covariates: Sequence[str] = ()  # those of them that enter its primary model
     covariate_kinds: Mapping[str, bool] = field(default_factory=dict)  # a saved model's, and which are categories
     needs_site: bool = False
     train_on: Sequence[str] = ()
@@ -85,6 +86,8 @@ def select_cohort(dataset: Dataset, needs: Needs, question: QuestionSteps) -> Co
 
     # A saved model's blocks are fixed, and say whom it can score. A recipe's depend on who is in its question.
     if needs.trains:
+        cohort, features = without_model_covariates(cohort, needs.features, needs.model_covariates)
+        needs = replace(needs, features=features)
         cohort = without_covariates_as_features(cohort, needs.covariates)
     else:
         cohort = question.with_models_blocks(cohort)

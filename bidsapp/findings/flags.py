@@ -171,14 +171,22 @@ class NewAcquisition(Finding):
 
 
 class UnknownCovariate(Finding):
-    """The model corrects for this covariate, which is unknown or has a new value."""
+    """The model reads this covariate, which is unknown or has a new value. As a predictor, it carries a `share`."""
 
     remark = "lacks a covariate"
     kind: str = "unknown_covariate"
     title: str
+    share: float = 0.0
+
+    @property
+    def withholds(self) -> bool:
+        return self.share > MOST_MISSING_IN_KEY_MEASURES
 
     def describe(self) -> Sentences:
-        return Sentences(f"The model needs {self.title}, which is unknown or new here. The training mean stood in.")
+        ending = "The training mean stood in."
+        if self.withholds:
+            ending = f"It carries {self.share:.0%} of the model, which is too much to do without."
+        return Sentences(f"The model needs {self.title}, which is unknown or new here. {ending}")
 
 
 class KnownToModel(Finding):

@@ -217,7 +217,7 @@ class UnknownCovariates(Finding):
         return Sentences(
             "The model's covariates are unknown or new here",
             listing(f"{title} for {count}" for title, count in self.n_visits.items()),
-            "The training mean stood in. Supply them, spelt as on the model's card.",
+            "The training mean stood in, unless the answer is withheld. Supply them, spelt as on the model's card.",
         )
 
 

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.store.migrations import upgrade_card
 from bidsapp.targets import Target, target_from
 from bidsapp.targets.operating_points import OperatingPoint
-from bidsapp.wording import in_words, percent, signed
+from bidsapp.wording import in_words, p_equals, percent, signed, signed_interval
 
 WARNING = "For research, not for diagnosis."
 
@@ -23,6 +24,16 @@ class Performance(BaseModel):
     value: float
     ci_low: float
     ci_high: float
+
+
+class AddedValue(BaseModel):
+    """It says what a model's features added to its covariates in validation, in a `metric` without matching."""
+
+    is_clear: bool
+    metric: str
+    without_features: float
+    gain: Performance
+    p_value: float
 
 
 class TrainingCohort(BaseModel):
@@ -133,6 +144,10 @@ class Card(BaseModel):
         The model's name and title, and the recipe's title.
     blocks, covariates : list of str
         What it reads.
+    model_covariates : list of str
+        The covariates that are predictors beside the features. `levels` has those of each that is a category.
+    added_value : AddedValue or None
+        What the features added to those. It is None without any, or if too few people were alike.
     performance : dict of str to Performance
         The out-of-fold metrics; `headline_metric` names the one that counts.
     points : list of OperatingPoint
@@ -186,6 +201,9 @@ class Card(BaseModel):
     headline_metric: str
     performance: dict[str, Performance]
     versions: dict[str, str]
+    model_covariates: list[str] = []
+    levels: dict[str, list[str]] = {}
+    added_value: AddedValue | None = None
     points: list[OperatingPoint] = []
     performance_of_points: dict[str, dict[str, Performance]] = {}
     matched_on: list[str] = []
@@ -238,6 +256,21 @@ class Card(BaseModel):
         names = [name for name in ("sensitivity", "specificity") if name in validated]
         return in_words(f"{name} {percent(validated[name].value)}" for name in names)
 
+    @property
+    def added_value_in_words(self) -> str:
+        """Say whether the features added to the model's covariates. Without any, the text is empty."""
+        added = self.added_value
+        if added is None:
+            return ""
+        covariates = in_words(covariate_spec(name).title for name in self.model_covariates)
+        metric, gain = self.asked.scorer.metric(added.metric), added.gain
+        return (
+            f"The features {'added' if added.is_clear else 'did not clearly add'} to {covariates} "
+            f"({p_equals(added.p_value)}). Among all people they changed the {metric.words} from "
+            f"{metric.written(added.without_features)} by {signed(gain.value)} "
+            f"(95% interval {signed_interval(gain.ci_low, gain.ci_high)})."
+        )
+
     def facts(self, titles: Mapping[str, str], settings: Mapping[str, Any]) -> dict[str, str]:
         """Return the card as people read it, given the blocks' `titles` and the participant level's `settings`."""
         people = in_words([f"{count} {name}" for name, count in self.groups.items()])
@@ -251,6 +284,11 @@ class Card(BaseModel):
             if counts:
                 facts[title] = ", ".join(f"{level}: {count}" for level, count in counts.items())
         facts["Features"] = ", ".join(titles[name] for name in self.blocks)
+        if self.model_covariates:
+            facts["Covariates"] = "; ".join(
+                covariate_spec(name).title + (f" ({', '.join(self.levels[name])})" if name in self.levels else "")
+                for name in self.model_covariates
+            )
         if self.patterns:
             parts = " ".join(f"{block}:{pattern}" for block, pattern in self.patterns.items())
             facts["Only these parts"] = f"The features were chosen by name (--features {parts})."
@@ -274,8 +312,13 @@ class Card(BaseModel):
             )
         elif self.matched_on:
             facts["Matched on"] = in_words(self.matched_on)
+        if self.added_value:
+            facts["Added value (the headline)"] = (
+                f"{self.added_value_in_words} The figures below are those of covariates and features together."
+            )
         for name, metric in self.performance.items():
-            title = self.asked.scorer.metric(name).title + (" (the headline)" if name == self.headline_metric else "")
+            is_headline = name == self.headline_metric and not self.added_value
+            title = self.asked.scorer.metric(name).title + (" (the headline)" if is_headline else "")
             value, low, high = map(
                 self.asked.scorer.metric(name).written, (metric.value, metric.ci_low, metric.ci_high)
             )

@@ -10,6 +10,7 @@ from bidsapp.clinical.freesurfer_names import Feature, regional_feature
 from bidsapp.clinical.sheet_columns import SheetColumn, joined, placed_in
 from bidsapp.clinical.study_tables import NAMED_ROLES
 from bidsapp.clinical.tables import column_key
+from bidsapp.clinical.variables import MEASUREMENTS
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.layout import Layout
 from bidsapp.errors import InputError, listing
@@ -60,13 +61,16 @@ def declarations_of_model(columns: Sequence[Mapping[str, str]], layout: Layout) 
     return [*rows, *(Declaration("", name, Statement(BY_MODEL)) for name in names)]
 
 
-def check_units(cohort: Cohort, columns: Sequence[Mapping[str, str]]) -> None:
-    """Refuse a measurement that is declared to be in other units than the model's `columns` say."""
+def check_units(cohort: Cohort, columns: Sequence[Mapping[str, str]], covariates: Sequence[str]) -> None:
+    """Refuse a measurement or one of the `covariates` that is declared in other units than the model's `columns`."""
+    named = set(map(column_key, covariates))
     trained = {column_key(row["column"]): row["units"] for row in columns if "units" in row}
     for entry in cohort.dictionary.columns if trained else ():
         units = trained.get(column_key(entry.name), entry.units)
+        # The usual covariates, such as age, are converted as they are read.
+        is_covariate = entry.variable in (None, "", *MEASUREMENTS) and column_key(entry.variable or entry.name) in named
         if (
-            entry.role is Role.MEASUREMENT
+            (entry.role is Role.MEASUREMENT or is_covariate)
             and SIZE not in (units, entry.units)
             and entry.units
             and column_key(units) != column_key(entry.units)

@@ -42,7 +42,7 @@ class _ModelsQuestion(QuestionSteps):
 
     def with_models_blocks(self, cohort: Cohort) -> Cohort:
         asked = self.target
-        check_units(cohort, self.card.columns)
+        check_units(cohort, self.card.columns, self.card.model_covariates)
         features = [block.spec.name for block in self.layout.features if block.spec.name in cohort.specs]
         columns = [*self.card.covariates, *asked.columns]
         require_answers(cohort, features, columns, asked.open_questions(cohort), trains=False)
@@ -54,6 +54,16 @@ class _ModelsQuestion(QuestionSteps):
 
     def for_change(self, cohort: Cohort) -> Cohort:
         return self.target.for_applied_change(cohort)
+
+    def checked(self, cohort: Cohort) -> Cohort:
+        known = cohort.covariates if self.card.model_covariates else ()
+        lacking = [name for name in self.card.model_covariates if name not in known]
+        if lacking:
+            raise InputError(
+                f"The model needs the covariate {listing(lacking)}, which nobody here has. Add a column of that name "
+                "to the study's tables."
+            )
+        return cohort
 
 
 def with_models_blocks(cohort: Cohort, layout: Layout) -> Cohort:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from bidsapp.blocks import Block
 from bidsapp.clinical.dictionary import NONE
 from bidsapp.clinical.freesurfer_names import version_dependent_among
 from bidsapp.clinical.missing_values import looks_like_code
 from bidsapp.cohort.cohort import Cohort
-from bidsapp.cohort.covariates import COVARIATES
+from bidsapp.cohort.covariates import COVARIATES, covariate_spec
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.layout import Layout
 from bidsapp.cohort.scans import judged_scans
@@ -36,6 +37,7 @@ from bidsapp.findings.flags import (
 )
 from bidsapp.findings.saved_model import FarFromTraining
 from bidsapp.learn.fitting import apply_shared
+from bidsapp.learn.inspection import FORCED
 from bidsapp.learn.samples import Samples
 from bidsapp.models.card import Card
 from bidsapp.models.contributions import feature_shares
@@ -51,6 +53,7 @@ from bidsapp.targets import Target
 _MOST_MISSING = 0.5  # of a block, before a person is far from the training data
 _FAR_FOR_A_CODE = 3.5  # SDs from the training mean
 _FAR_BELOW_ZERO = 2
+_FAR_COVARIATE = 5  # SDs from the training mean
 _ABSURD_SDS = 20  # from the training mean
 _ABSURD_DISTANCE = 10  # times the distance beyond which a map or a connectome is far
 _ABSURD_SHARE = 0.02  # of the training mean
@@ -89,6 +92,8 @@ def flags_of(
         for block in layout.features
         if block.geometry.is_tabular
     }
+    if card.model_covariates:
+        z[FORCED] = standard_scores(model.typical[FORCED], samples)
     samples.memo.clear()
     far_in = _unusual_blocks(matrix, far)
     codes = _missing_codes(card, cohort, measured, z)
@@ -108,7 +113,7 @@ def flags_of(
             names += _implausible(
                 {name: scores[position] for name, scores in z.items()}, prepared(absent), partial(shares, absent)
             )
-            own += [ImplausibleValues(names=tuple(names))] if names else []
+            own += [ImplausibleValues(names=tuple(dict.fromkeys(names)))] if names else []
             if any(np.isnan(row[block.span]).any() for block in layout.features if block.name not in absent):
                 # What the site's controls could not place is left out for everyone there, and is no gap of this person.
                 gaps = row if site.local is None else np.where(left_out(layout, model.shifts[site.local]), 1, row)
@@ -117,7 +122,9 @@ def flags_of(
                 own.append(MissingBlocks(blocks=absent, titles=layout.nouns_of(absent)))
             if far_in[position]:
                 own.append(FarFromTraining(blocks=tuple(far_in[position]), titles=layout.nouns_of(far_in[position])))
-            own += _unknown_covariates(card, measured.values[position], layout, absent)
+            carried = _covariate_shares(prepared(absent), shares(absent)) if card.model_covariates else {}
+            own += _unknown_covariates(card, measured.values[position], layout, absent, carried)
+            own += _far_covariates(card, layout, z[FORCED][position]) if card.model_covariates and not names else []
         own += [flag for level in levels for flag in _poor_scans(level, cohort.specs)]
         if visit in past_the_question:
             own.append(AlreadyHadEvent(event=target.name))
@@ -202,12 +209,17 @@ def _missing_codes(
     """Find the cells that hold codes, by the visit's position. One row is too few to show that, but the model knows."""
     flags: dict[int, list[MissingCode]] = {}
     real = {row["column"] for row in card.columns if row.get("missing_codes") == NONE}
-    for block in matrix.layout.features:
-        if block.spec.name not in cohort.block_tables or block.kept:
-            continue
+    tables = [
+        (block, cohort.entries_of(block.spec.name), z[block.name])
+        for block in matrix.layout.features
+        if block.spec.name in cohort.block_tables and not block.kept
+    ]
+    tables += [
+        (block, {block.name: cohort.entry_of(block.name)}, z[FORCED][:, [place]])
+        for block, place in _numbers_among_covariates(card, matrix.layout)
+    ]
+    for block, entries, scores in tables:
         values = matrix.values[:, block.span]
-        entries = cohort.entries_of(block.spec.name)
-        scores = z[block.name]
         if scores.shape != values.shape:
             continue
         # A skewed marker's SD is large beside its distance from 0, so a negative code seems less far.
@@ -232,11 +244,38 @@ def _unusual_blocks(matrix: FeatureMatrix, far: Mapping[str, np.ndarray]) -> lis
     return unusual
 
 
-def _unknown_covariates(card: Card, row: np.ndarray, layout: Layout, absent: tuple[str, ...]) -> Iterator[Finding]:
+def _covariate_shares(model: PreparedModel, shares: np.ndarray) -> dict[str, float]:
+    """Return how much of the model each covariate carries. A new site or scanner has flags and rules of its own."""
+    part = model.inputs[FORCED]
+    covariates = part.geometry.by_region
+    totals = zip(covariates.names, (covariates.shares @ shares[part.span]).tolist(), strict=True)
+    return {name: share for name, share in totals if not covariate_spec(name).is_acquisition}
+
+
+def _numbers_among_covariates(card: Card, layout: Layout) -> Iterator[tuple[Block, int]]:
+    """Yield each of the model's covariates that is a number, with its place among their prepared columns."""
+    place = 0
+    for block in map(layout.covariates.__getitem__, card.model_covariates):
+        if len(block.columns) == 1:
+            yield block, place
+        place += max(len(block.columns) - 1, 1)  # a category's first level has no column
+
+
+def _far_covariates(card: Card, layout: Layout, z: np.ndarray) -> Iterator[Finding]:
+    far = [block for block, place in _numbers_among_covariates(card, layout) if abs(z[place]) > _FAR_COVARIATE]
+    if far:
+        yield FarFromTraining(
+            blocks=tuple(block.name for block in far), titles={block.name: block.title for block in far}
+        )
+
+
+def _unknown_covariates(
+    card: Card, row: np.ndarray, layout: Layout, absent: tuple[str, ...], shares: Mapping[str, float]
+) -> Iterator[Finding]:
     for name in needed_covariates(card, layout, absent):
         block = layout.covariates[name]
         if np.isnan(row[block.span]).all():
-            yield UnknownCovariate(title=block.title)
+            yield UnknownCovariate(title=block.title, share=shares.get(name, 0.0))
 
 
 def usual_distance(typical: BaseEstimator, samples: Samples) -> float:

@@ -11,9 +11,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from bidsapp.blocks import Geometry, Variables
+from bidsapp.blocks.base import Regions
 from bidsapp.cohort.layout import Layout
 from bidsapp.learn import ColumnRange, Concatenate, PrincipalComponents
 from bidsapp.learn.base import Selector
@@ -22,6 +24,16 @@ from bidsapp.learn.fusion import Stacking
 from bidsapp.learn.inspection import FORCED, linear_weights, selected_features
 from bidsapp.learn.samples import Memo, Samples
 from bidsapp.targets import Target
+
+
+@dataclass(frozen=True, eq=False)
+class _Covariates(Variables):
+    """Each column has its covariate's name, so the levels of a category add up to one contribution."""
+
+    @cached_property
+    def by_region(self) -> Regions:
+        covariates = list(dict.fromkeys(self.names))
+        return Regions.of(covariates, sparse.csr_array(np.equal.outer(covariates, self.names).astype(float)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +97,8 @@ class PreparedModel:
     def is_missing(self, row: np.ndarray) -> np.ndarray:
         """Mark the features that the model uses, and that were not measured in this row of the feature matrix."""
         is_unknown = np.isnan(self.prepare(row))
+        if FORCED in self.inputs:
+            is_unknown[self.inputs[FORCED].span] = False  # covariates have a flag of their own, and are never adapted
         for block in self._layout.features:
             if block.name in self.inputs:
                 is_unknown[self.inputs[block.name].span] |= block.geometry.imputed_by_preparation(
@@ -165,12 +179,9 @@ class PreparedModel:
         return next((block.name for block in self._layout.features if column in block.columns), FORCED)
 
     def _forced_columns(self, preparation: Any) -> Variables:
-        names = {}
-        for name, block in self._layout.covariates.items():
-            for column, level in zip(block.columns, block.geometry.names, strict=True):
-                names[column] = f"{name} {level}" if len(block.columns) > 1 else name
+        names = {column: name for name, block in self._layout.covariates.items() for column in block.columns}
         ranges = map(_first_columns, preparation.members_)
-        return Variables(tuple(names[column] for part in ranges for column in range(part.start, part.stop)))
+        return _Covariates(tuple(names[column] for part in ranges for column in range(part.start, part.stop)))
 
 
 def _first_columns(preparation: BaseEstimator) -> ColumnRange:

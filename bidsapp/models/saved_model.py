@@ -13,6 +13,7 @@ from bidsapp.cohort.dataset import Dataset
 from bidsapp.cohort.layout import Layout
 from bidsapp.errors import InputError
 from bidsapp.learn.fitting import decide_shared, steps_of
+from bidsapp.learn.holders import Wrapper
 from bidsapp.learn.samples import Samples
 from bidsapp.models.card import WARNING, Card
 from bidsapp.models.eligibility import (
@@ -139,6 +140,14 @@ class SavedModel:
     def facts(self) -> dict[str, str]:
         """Return the card as people read it."""
         return self.card.facts({block.name: block.title for block in self.layout.features}, self.layout.settings)
+
+    @property
+    def halves(self) -> dict[str, BaseEstimator]:
+        """Return the fitted models of the "covariates" and of the "features", if it stacks those two."""
+        if not self.card.model_covariates:
+            return {}
+        stack = self.estimator.members_[0] if isinstance(self.estimator, Wrapper) else self.estimator
+        return dict(zip(("covariates", "features"), stack.members_, strict=True))
 
     @property
     def used_layout(self) -> Layout:

@@ -545,6 +545,17 @@ OPTIONS = (
         see=_SEE_COVARIATES,
     ),
     Option(
+        "--covariates",
+        Topic.VALIDATION,
+        "training",
+        "Columns of your tables, such as `age`, `apoe` or `mmse`, that enter the primary model beside the features. "
+        "The verdict then says what the features add to them.",
+        metavar="COLUMN",
+        many=True,
+        recipe_key="covariates",
+        see="[A clinical model](clinical-model.md)",
+    ),
+    Option(
         "--baseline",
         Topic.VALIDATION,
         "training",

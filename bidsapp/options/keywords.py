@@ -16,7 +16,10 @@ _RECIPE_KEYS = {option.keyword: option.recipe_key for option in OPTIONS if optio
 COHORT_KEYWORDS = tuple(keyword for keyword, key in _RECIPE_KEYS.items() if key.startswith("cohort."))
 ANALYSIS_KEYWORDS = tuple(keyword for keyword in _RECIPE_KEYS if keyword not in COHORT_KEYWORDS)
 # Their columns must be looked up when a study is loaded.
-COLUMN_KEYWORDS = ("match_on", "baseline", "adjust", "subgroups", "predict", "time_to", "follow_up", "train_on")
+COLUMN_KEYWORDS = (
+    *("covariates", "match_on", "baseline", "adjust", "subgroups"),
+    *("predict", "time_to", "follow_up", "train_on"),
+)
 RESOURCE_KEYWORDS = tuple(field.name for field in fields(Resources))
 
 _Arguments = ParamSpec("_Arguments")

@@ -33,7 +33,7 @@ from bidsapp.learn import (
 from bidsapp.learn.fitting import chain, fingerprint
 from bidsapp.learn.inspection import FORCED
 from bidsapp.recipes.registry import STEPS, step_for_numbers
-from bidsapp.recipes.schema import BASELINE, COMBINED, ModelSpec, Recipe, StepSpec
+from bidsapp.recipes.schema import BASELINE, CLINICAL, COMBINED, COVARIATES_ALONE, ModelSpec, Recipe, StepSpec
 from bidsapp.stats.clusters import monte_carlo_size
 from bidsapp.targets import Target
 from bidsapp.wording import in_words
@@ -41,8 +41,11 @@ from bidsapp.wording import in_words
 KEPT_BY_COMBAT = ("age", "sex")
 _HEAD_SIZE_OFFSET = 1e-6  # of the mean: no head is near zero, so it needs none to speak of
 
-# The models that every report singles out. The last three are added to any recipe's own.
-Part = Literal["primary", "without_scores", "baseline", "combined"]
+# The models that every report singles out. If the primary model holds covariates, it takes the place of "combined", and
+# its two halves are "features", which is the recipe's own primary model, and "covariates".
+Part = Literal["primary", "covariates", "features", "without_scores", "baseline", "combined"]
+# These name the two members of such a model, in their order. No block has a name with a space.
+HALVES = ("the covariates", "the features")
 _WITHOUT_SCORES = "_without_scores"
 _MOST_SCORES_NAMED = 4
 _PARTS_TABLE = "The whole and its parts"
@@ -64,6 +67,9 @@ class Preparation:
                 f"--harmonize and --adjust need {absent[0]}, which is unknown, constant or the label. "
                 f"{remedy if absent[0] in VARIABLES else 'Leave it out.'}"
             )
+        constant = [name for name in self.recipe.covariates if name not in self.layout.covariates]
+        if constant:
+            raise InputError(f"Everyone here has the same {constant[0]}, so leave it out of --covariates.")
         if self.recipe.harmonize and not any(block.spec.is_harmonized for block in self.layout.features):
             raise InputError(
                 f"--harmonize would change nothing: {listing(block.name for block in self.layout.features)} "
@@ -196,7 +202,10 @@ def build_models(preparation: Preparation, target: Target) -> tuple[list[Model],
             for compared in (primary, first):
                 compared.tables = list(dict.fromkeys([*compared.tables, _PARTS_TABLE]))
     models = list(distinct.values())
-    models += _baselines(models, preparation, target)
+    if preparation.recipe.covariates:
+        models = _with_covariates(models, preparation, target)
+    else:
+        models += _baselines(models, preparation, target)
     return [replace(model, estimator=target.answers.wrap_estimator(model.estimator)) for model in models], skipped
 
 
@@ -272,15 +281,41 @@ def _baselines(models: list[Model], preparation: Preparation, target: Target) ->
     covariates = [preparation.layout.covariates[name] for name in preparation.layout.baseline]
     if not covariates:
         return []
-    ridge, fusion = (GramRidge, Fusion) if target.traits.uses_classifiers else (GramRidgeRegressor, RegressionFusion)
-    baseline = chain([preparation.covariate_inputs(), Standardize(), ridge()])
+    baseline = _ridge_on(preparation.covariate_inputs(), target)
     added = next((model for model in models if model.part == "without_scores"), models[0])
     what = "imaging" if all(block.spec.is_imaging for block in added.blocks) else "features"
-    combined = fusion([(BASELINE, baseline), (what, added.estimator)])
+    combined = _stacked([(BASELINE, baseline), (what, added.estimator)], target)
     return [
-        Model(BASELINE, "Baseline", covariates, fusion([(BASELINE, baseline)]), "baseline"),
+        Model(BASELINE, "Baseline", covariates, _stacked([(BASELINE, baseline)], target), "baseline"),
         Model(COMBINED, f"Baseline plus {what}", covariates + added.blocks, combined, "combined"),
     ]
+
+
+def _with_covariates(models: list[Model], preparation: Preparation, target: Target) -> list[Model]:
+    """Put a new primary model before the recipe's: its own, stacked with a ridge model of the named covariates."""
+    layout, names = preparation.layout, preparation.recipe.covariates
+    features, *others = models
+    covariates = [layout.covariates[name] for name in names]
+    titles = in_words(block.title for block in covariates)
+    halves = [_ridge_on(preparation.inputs([], tuple(names)), target), features.estimator]
+    members = list(zip(HALVES, halves, strict=True))
+    # The baseline holds the covariates, and needs no model of its own unless it holds more.
+    baseline = _baselines(models, preparation, target)[:1] if set(layout.baseline) > set(names) else []
+    return [
+        Model(CLINICAL, f"{features.title}, with {titles}", features.blocks, _stacked(members, target), "primary"),
+        Model(COVARIATES_ALONE, "Covariates alone", covariates, _stacked(members[:1], target), "covariates"),
+        replace(features, part="features"),
+        *others,
+        *baseline,
+    ]
+
+
+def _ridge_on(inputs: Concatenate, target: Target) -> BaseEstimator:
+    return chain([inputs, Standardize(), GramRidge() if target.traits.uses_classifiers else GramRidgeRegressor()])
+
+
+def _stacked(members: list[tuple[str, BaseEstimator]], target: Target) -> BaseEstimator:
+    return Fusion(members) if target.traits.uses_classifiers else RegressionFusion(members)
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ MAX_CANDIDATES = 100_000
 RECIPE_FORMAT = 1
 BASELINE = "baseline"
 COMBINED = "baseline_plus_imaging"
+CLINICAL = "covariates_plus_features"
+COVARIATES_ALONE = "covariates_alone"
 _QUESTIONS = {"contrasts", "predict", "time_to"}
 _KEEP_FORCED = {"standardize", "correlation_filter", "elastic_net", "stepwise", "tune", "hierarchy"}
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -253,6 +255,7 @@ class Recipe(_Section):
     change: bool = False
     missing_blocks: Literal["exclude", "keep"] = "exclude"
     harmonize: Literal["combat"] | None = None
+    covariates: list[str] = []
     adjust: list[str] = []
     match_on: list[str] = []
     baseline: list[str] = []
@@ -284,7 +287,7 @@ class Recipe(_Section):
     @property
     def columns(self) -> list[str]:
         """Return the covariates that the recipe names."""
-        return [*self.match_on, *self.baseline, *self.adjust]
+        return [*self.covariates, *self.match_on, *self.baseline, *self.adjust]
 
     @property
     def question_columns(self) -> list[str]:
@@ -303,17 +306,22 @@ class Recipe(_Section):
 
     def with_column_names(self, name_of: Callable[[str], str]) -> Self:
         """Return a copy that names each column once, by the name that a dataset has for it."""
-        lists = {key: getattr(self, key) for key in ("match_on", "baseline", "adjust", "subgroups")}
+        lists = {key: getattr(self, key) for key in ("covariates", "match_on", "baseline", "adjust", "subgroups")}
         return self.model_copy(update={key: list(dict.fromkeys(map(name_of, names))) for key, names in lists.items()})
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if sum(model.role == "primary" for model in self.models) != 1:
             raise ValueError('exactly one model must have role = "primary".')
-        names = [BASELINE, COMBINED, *(model.name for model in self.models)]
+        names = [BASELINE, COMBINED, CLINICAL, COVARIATES_ALONE, *(model.name for model in self.models)]
         taken = [name for name in names if names.count(name) > 1]
         if taken:
             raise ValueError(f"the model name '{taken[0]}' is taken.")
+        if self.covariates and self.primary.forced:
+            raise ValueError(
+                f"the primary model already keeps {in_words(self.primary.forced)} as forced, so it cannot take "
+                "--covariates too. Name them all in one of the two."
+            )
         return self
 
     def as_toml(self) -> str:

@@ -205,6 +205,8 @@ def _settings_of(analysis: AnalysisView) -> Iterator[tuple[str, Any]]:
         trained_on = counted(sum(card.groups.values()), "person", "people")
         yield "Recipe", f'A saved model ({card.recipe}), trained on {trained_on} of "{card.dataset}"'
         yield "Features", [summary.title_of(block) for block in card.blocks]
+    held = summary.card.model_covariates if summary.card else summary.contrasts[0].covariates
+    yield "Covariates in the model", list(map(summary.title_of, held))
     yield "Parts of blocks", sorted(one.title for one in summary.blocks.values() if one.pattern)
     if summary.contrasts:
         yield "Matched on", summary.contrasts[0].matching.confounders

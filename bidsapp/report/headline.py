@@ -56,7 +56,10 @@ def headline_of(view: ContrastView) -> Headline:
     if verdict.matched is None:
         main, sentences = confounded_in_words(view), []
     else:
-        main = [_claim(view), *presentation.conclusions(view)]
+        main = [
+            _added_value(view, verdict.gain) if verdict.covariates else _claim(view),
+            *presentation.conclusions(view),
+        ]
         if not view.analysis.summary.knows_age:
             main.append("The ages are unknown, so age may explain this result.")
         values = {name: metric.value for name, metric in verdict.metrics.items()}
@@ -64,7 +67,7 @@ def headline_of(view: ContrastView) -> Headline:
         in_plain_words = [*points_in_words(view)] or [view.target.wording.in_plain_words(values)]
         sentences = [
             " ".join([*in_plain_words, *presentation.headline(view)]),
-            *_gain(view, verdict.gain),
+            *(_given(view) if verdict.covariates else _gain(view, verdict.gain)),
             *_without_scores(view, verdict.circularity),
             *_rivals(view, verdict),
             *learning_in_words(view),
@@ -122,6 +125,11 @@ def no_test_reason(contrast: ContrastSummary) -> str:
     return contrast.permutation_note or "the permutations have not ended yet"
 
 
+def whole_in_words(view: ContrastView) -> str:
+    """Return what a sentence calls the model against which a named part is set."""
+    return "all the features" if view.summary.covariates else "the whole model"
+
+
 def flattery(gain: Gain) -> str:
     """Return the end of a sentence on the size of a gain that luck has raised. Other gains need none."""
     return ", which is overstated, as the baseline fell below chance" if gain.is_flattered else ""
@@ -143,6 +151,35 @@ def _claim(view: ContrastView) -> str:
     )
 
 
+def _added_value(view: ContrastView, gain: Gain | None) -> str:
+    """Word the verdict on a model that holds covariates, which is about what the features add to them."""
+    covariates, scorer = in_words(view.verdict.covariates), view.target.scorer
+    if gain is None:
+        return f"These people cannot show whether the features add to {covariates}."
+    difference = gain.difference
+    return (
+        f"{_GAINS[gain.conclusion][not gain.is_imaging]} to {covariates} ({p_equals(gain.p_value)}): the model's "
+        f"{scorer.gain.words} is {estimate(gain.combined.value)}, against {estimate(gain.baseline.value)} for "
+        f"{covariates} alone, a change of {signed(difference.value)} "
+        f"(95% interval {signed_interval(difference.ci_low, difference.ci_high)}){flattery(gain)}."
+    )
+
+
+def further_allowed_for(view: ContrastView) -> list[str]:
+    """Return the titles of what the test of added value allows for, beside the primary model's covariates."""
+    baseline = view.summary.model("baseline")
+    titles = [
+        *map(view.analysis.summary.title_of, baseline.blocks if baseline else ()),
+        *view.summary.matching.confounders,
+    ]
+    return [title for title in dict.fromkeys(titles) if title not in view.verdict.covariates]
+
+
+def _given(view: ContrastView) -> Iterator[str]:
+    if others := further_allowed_for(view):
+        yield f"The p value also allows for {in_words(others)}. The figures beside it are those of all people."
+
+
 def _table(view: ContrastView) -> Table:
     """Set the model, the baseline and both together side by side, with one metric in each column."""
     scorer, summary, verdict = view.target.scorer, view.summary, view.verdict
@@ -159,7 +196,9 @@ def _table(view: ContrastView) -> Table:
     without = f"without {names_of_scores(verdict.circularity.scores)}" if verdict.circularity else ""
     titles: dict[Part, str] = {
         "primary": "The model",
-        "without_scores": f"The model {without}",
+        "covariates": "Its covariates alone",
+        "features": "Its features alone",
+        "without_scores": f"{'Its features' if verdict.covariates else 'The model'} {without}",
         "baseline": "The baseline",
         "combined": f"Both together, {without}" if summary.model("without_scores") else "Both together",
     }
@@ -189,8 +228,8 @@ def _gain(view: ContrastView, gain: Gain | None) -> Iterator[str]:
 def _without_scores(view: ContrastView, circularity: Circularity | None) -> Iterator[str]:
     if circularity is None:
         return
-    scores = names_of_scores(circularity.scores)
-    subject = scores if len(circularity.scores) == 1 else f"Each of {scores}"
+    names = [*circularity.covariates, *circularity.scores]
+    subject = names_of_scores(names) if len(names) == 1 else f"Each of {names_of_scores(names)}"
     yield f"{subject} helps define the diagnosis, so this is partly circular." + (
         f" There is no clear evidence that the rest {view.target.wording.claim}."
         if circularity.without and not circularity.is_clear_without
@@ -204,8 +243,8 @@ def _rivals(view: ContrastView, verdict: Verdict) -> Iterator[str]:
         difference = part.difference
         yield (
             f"{part.title}: alone, this reaches {estimate(part.figure.value)}, which is {RANKINGS[part.ranking]} "
-            f"the whole model ({signed(difference.value)}, {signed_interval(difference.ci_low, difference.ci_high)}, "
-            f"{p_equals(part.p_value)})."
+            f"{whole_in_words(view)} ({signed(difference.value)}, "
+            f"{signed_interval(difference.ci_low, difference.ci_high)}, {p_equals(part.p_value)})."
         )
     if column := verdict.rival_column:
         measure = view.target.scorer.metric(verdict.plain.metric).words
@@ -231,6 +270,8 @@ def _limits(view: ContrastView) -> Iterator[str]:
     """Say if no confounder is known, and if the permutation test is missing or too short."""
     if not view.summary.matching.confounders:
         yield "No age, sex or site is known, so nothing guards this figure against them."
+    if view.verdict.covariates:
+        return  # its p is that of the added value
     if view.verdict.test is None:
         yield f"The headline has no p value: {no_test_reason(view.summary)}."
     elif not view.verdict.test.can_be_significant:

@@ -15,6 +15,7 @@ from bidsapp.learn import RegressOut
 from bidsapp.models.card import Card
 from bidsapp.recipes.registry import STEPS, StepDescription
 from bidsapp.recipes.schema import Recipe
+from bidsapp.report.coefficient_table import coefficient_methods
 from bidsapp.report.methods_models import (
     comparison_sentences,
     correction_sentences,
@@ -46,6 +47,10 @@ _STATISTICS = {
 }
 # An underscore within a word, and an ampersand that starts no entity, mean nothing in Markdown.
 _MARKUP = re.compile(r"[\\`*<\[~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_ADDED_VALUE = (
+    "Added value was tested by the covariance of the outcome and {score}, each less its regression on {given} and the "
+    "confounders (Shah 2020). The test was one-sided"
+)
 _CONTRIBUTIONS = {
     "linear": "A feature's contribution to a score was its weight times its distance from the training mean, which is "
     "its Shapley value in a linear model (Lundberg 2017).",
@@ -115,7 +120,11 @@ def _application(summary: Summary, card: Card) -> list[str]:
         f'A model ({card.title}) that was trained on {sum(card.groups.values())} people of "{card.dataset}" '
         f'by the recipe "{card.recipe}" was applied{"" if card.local_sites else " without refitting"}.'
     ]
-    sentences += [*saved_model_sentences(summary), *_sites(summary, card)]
+    sentences += saved_model_sentences(summary)
+    if card.model_covariates:
+        covariates = in_words(map(summary.title_of, card.model_covariates))
+        sentences.append(f"Its features' score was stacked with that of a ridge model of {covariates}.")
+    sentences += _sites(summary, card)
     methods = presentation_of(summary.target)
     if card.harmonize:
         n_new = sum(finding.n_visits for finding in summary.findings if isinstance(finding, NewSites))
@@ -134,6 +143,8 @@ def _application(summary: Summary, card: Card) -> list[str]:
         )
         sentences += methods.metrics(contrast)
         sentences += [*_weighting(contrast), *_no_test(contrast)]
+        if contrast.tests_added_value:
+            sentences.append(_ADDED_VALUE.format(score="the features' score", given="the covariates") + ".")
         if contrast.permutations:
             sentences.append(_permutations(contrast))
         sentences += _understanding(contrast, is_applied=True)
@@ -189,6 +200,11 @@ def _models(summary: Summary) -> list[str]:
         for model in contrast.models:
             if model.part == "baseline":
                 yield f"A ridge model of {in_words(map(summary.title_of, model.blocks))} was the baseline."
+            elif model.part == "covariates":
+                yield (
+                    "The covariates and the features were also validated alone, and any other model of features was "
+                    "set against the latter."
+                )
             elif model.part == "combined":
                 has_twin = any(other.part == "without_scores" for other in contrast.models)
                 added = "the model without test scores" if has_twin else "the primary model"
@@ -258,14 +274,15 @@ def _validation(summary: Summary, recipe: Recipe) -> list[str]:
     def tests(contrast: ContrastSummary) -> Iterable[str]:
         n_comparisons = sum(model.part in (None, "without_scores") for model in contrast.models)
         if n_comparisons > 1:
-            yield "p values of differences from the primary model were adjusted for their number (Holm 1979)."
+            reference = "the features alone" if contrast.covariates else "the primary model"
+            yield f"p values of differences from {reference} were adjusted for their number (Holm 1979)."
         yield from _weighting(contrast)
         if contrast.tests_added_value:
-            yield (
-                "Added value was tested by the covariance of the outcome and the held-out score, each less its "
-                "regression on the baseline's variables and the confounders (Shah 2020). The test was one-sided, and "
-                "allowed for the training sets as the intervals did."
-            )
+            score = "the features' held-out score" if contrast.covariates else "the held-out score"
+            given = "the baseline's variables" if contrast.model("baseline") else "the covariates"
+            test = _ADDED_VALUE.format(score=score, given=given)
+            yield f"{test}, and allowed for the training sets as the intervals did."
+        yield from coefficient_methods(contrast)
         yield from _understanding(contrast)
         yield from _no_test(contrast)
         if contrast.permutations:

@@ -169,7 +169,10 @@ def primary_sentences(summary: Summary, contrast: ContrastSummary) -> Iterator[s
     primary = contrast.models[0]
     is_on_all = all(name in primary.blocks for name in summary.blocks)
     features = "" if is_on_all else f" Its features were {in_words(_titles(summary, primary))}."
-    yield f"The primary model, named in advance, applied {_pipeline(contrast.steps, with_settings=True)}.{features}"
+    steps = _pipeline(contrast.steps, with_settings=True)
+    if covariates := in_words(map(summary.title_of, contrast.covariates)):
+        steps += f"; its score was stacked with that of a ridge model of {covariates}, after standardisation"
+    yield f"The primary model, named in advance, applied {steps}.{features}"
     if primary.forced:
         yield f"It always kept {_forced(summary, primary)} among its predictors."
 

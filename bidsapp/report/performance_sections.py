@@ -9,8 +9,10 @@ import pandas as pd
 
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.learn.fusion import SHARE_NOTE
+from bidsapp.recipes.building import HALVES
 from bidsapp.recipes.registry import STEPS, setting_in_words
 from bidsapp.report.charts import Axis, Histogram, Intervals, Spreads
+from bidsapp.report.coefficient_table import coefficient_tables
 from bidsapp.report.headline import sizes_in_words
 from bidsapp.report.pages import Item, ReportFigure, Section, Table, folded, interval_cell
 from bidsapp.report.subgroup_section import subgroup_items
@@ -46,6 +48,7 @@ def performance_section(view: ContrastView) -> Section:
         [
             *tables,
             *_remarks(view),
+            *coefficient_tables(view),
             *figures.performance(view),
             *_null(view),
             *figures.details(view),
@@ -238,7 +241,8 @@ def _intervals(view: ContrastView, title: str, names: list[str]) -> ReportFigure
 
 def _differences(view: ContrastView) -> Iterator[Table]:
     """Yield the table of the differences from the primary model. The gain over the baseline is on the first screen."""
-    table = view.rows("differences", reference=view.primary.name)
+    reference = view.summary.of_features
+    table = view.rows("differences", reference=reference.name)
     if table.empty:
         return
     rows = [
@@ -252,7 +256,7 @@ def _differences(view: ContrastView) -> Iterator[Table]:
         for row in table.itertuples()
     ]
     note = "The models had the same folds. The adjusted p allows for the number of comparisons (Holm)."
-    caption = f"Differences from the primary model ({view.primary.title})"
+    caption = f"Differences from {view.reference_in_words} ({reference.title})"
     columns = ["Model", "Metric", "Difference", "p", "Adjusted p"]
     yield Table(caption, columns, rows, note, is_folded=len(rows) > 3, is_sortable=True)
 
@@ -266,13 +270,15 @@ def _choices(view: ContrastView) -> Iterator[Table]:
         # The maps of several seeds have one model, and one share.
         title = block.title if name == block.spec else BLOCKS[block.spec].title
         shares[SHARE_NOTE.format(block.spec)] = SHARE_NOTE.format(title)
+    halves = {SHARE_NOTE.format(half): SHARE_NOTE.format(half) for half in HALVES}
+    shares |= halves
     rows = []
     for name, notes in fits[fits["quantity"] != view.target.scorer.training_note].groupby("model", sort=False):
         model = view.models[str(name)]
         if model.part == "combined":
             continue
         # The settings of several blocks' models have no common median.
-        is_share = notes["quantity"].isin(shares)
+        is_share = notes["quantity"].isin(halves if model is view.primary and view.summary.covariates else shares)
         by_quantity = (notes[is_share] if is_share.any() else notes).groupby("quantity", sort=False)["value"]
         texts = [
             _choice(shares.get(note) or _setting(str(note)), values, is_share=note in shares)

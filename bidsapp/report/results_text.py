@@ -10,7 +10,15 @@ from bidsapp.analysis.summary import Summary
 from bidsapp.analysis.verdict import Circularity, Comparison, Conclusion, Gain, GainConclusion, MetricValue, Ranking
 from bidsapp.findings.people import GroupsDiffer, IncompletePeople, OutcomeFollows
 from bidsapp.findings.saved_model import NeedsRetraining
-from bidsapp.report.headline import RANKINGS, confounded_in_words, flattery, no_test_reason, sizes_in_words
+from bidsapp.report.headline import (
+    RANKINGS,
+    confounded_in_words,
+    flattery,
+    further_allowed_for,
+    no_test_reason,
+    sizes_in_words,
+    whole_in_words,
+)
 from bidsapp.report.methods import as_markdown, others_in_words
 from bidsapp.report.subgroup_section import subgroup_sentences
 from bidsapp.report.targets import presentation_of
@@ -119,10 +127,13 @@ def _performance(view: ContrastView) -> Iterator[str]:
 
     among = f"Among people alike in {in_words(matching.confounders)}, the" if matching.confounders else "The"
     test = f"; {p_equals(verdict.test.p_value)}, {verdict.test.n_permutations} permutations" if verdict.test else ""
-    yield (
-        f"{among} {target.scorer.main.words} was {_figure(view, verdict.matched, test)}, which is "
-        f"{_EVIDENCE.get(verdict.conclusion, 'no clear evidence')} that the model {target.wording.claim}."
-    )
+    matched = f"{among} {target.scorer.main.words} was {_figure(view, verdict.matched, test)}"
+    if verdict.covariates:
+        yield from _added_value(view, verdict.gain)
+        yield f"{matched} for covariates and features together."
+    else:
+        evidence = _EVIDENCE.get(verdict.conclusion, "no clear evidence")
+        yield f"{matched}, which is {evidence} that the model {target.wording.claim}."
     if verdict.test is None:
         yield f"No permutation test is reported, as {no_test_reason(view.summary)}."
     elif not verdict.test.can_be_significant:
@@ -204,16 +215,35 @@ def _calibration(view: ContrastView) -> Iterator[str]:
 def _without_scores(view: ContrastView, circularity: Circularity | None) -> Iterator[str]:
     if circularity is None:
         return
-    yield f"The features included what helps define the diagnosis ({in_words(circularity.scores)}), which is circular."
+    for inputs, names in (("covariates", circularity.covariates), ("features", circularity.scores)):
+        if names:
+            yield f"The {inputs} included what helps define the diagnosis ({in_words(names)}), which is circular."
     if circularity.without:
         doubt = f", which is no clear evidence that the rest {view.target.wording.claim}"
         figure = _figures(view, [circularity.without])
-        yield f"Without that, the {figure}{'' if circularity.is_clear_without else doubt}."
+        opening = "Without that and the covariates" if view.verdict.covariates else "Without that"
+        yield f"{opening}, the {figure}{'' if circularity.is_clear_without else doubt}."
+
+
+def _added_value(view: ContrastView, gain: Gain | None) -> Iterator[str]:
+    """Say what the features add to the covariates that the primary model holds."""
+    if gain is None:
+        return
+    subject, covariates = "imaging" if gain.is_imaging else "the features", view.verdict.covariates
+    yield (
+        f"Given {in_words([*covariates, *further_allowed_for(view)])}, {subject} {_ADDED[gain.conclusion]} information "
+        f"({p_equals(gain.p_value)})."
+    )
+    yield (
+        f"Among all people, the {view.target.scorer.gain.words} was {_figure(view, gain.baseline)} for "
+        f"{in_words(covariates)} alone, and {_figure(view, gain.combined)} for the model, which held {subject} as well "
+        f"({_difference(gain.difference)}{flattery(gain)})."
+    )
 
 
 def _gain(view: ContrastView, gain: Gain | None) -> Iterator[str]:
     baseline = view.summary.model("baseline")
-    if baseline is None or gain is None:
+    if baseline is None or gain is None or view.verdict.covariates:
         return
     subject = "imaging" if gain.is_imaging else "the features"
     if view.summary.model("without_scores"):
@@ -236,8 +266,8 @@ def _comparisons(view: ContrastView) -> Iterator[str]:
 
     for part in view.verdict.parts:
         yield (
-            f'With "{part.title}" alone, the {_figures(view, [part.figure])}, which was {RANKINGS[part.ranking]} the '
-            f"whole model ({evidence(part)})."
+            f'With "{part.title}" alone, the {_figures(view, [part.figure])}, which was {RANKINGS[part.ranking]} '
+            f"{whole_in_words(view)} ({evidence(part)})."
         )
     others = [comparison for comparison in view.verdict.comparisons if not comparison.is_named_part]
     if not others:
@@ -247,7 +277,7 @@ def _comparisons(view: ContrastView) -> Iterator[str]:
     )
     yield (
         f"Of {counted(len(others), 'comparison model', 'comparison models')}, {n_better or 'none'} did clearly better "
-        f"than the primary model, and {n_worse or 'none'} clearly worse."
+        f"than {view.reference_in_words}, and {n_worse or 'none'} clearly worse."
     )
     best = sorted(others, key=lambda other: -other.difference.value)[:_MOST_MODELS_LISTED]
     metric = view.target.scorer.metric(best[0].figure.metric)

@@ -170,6 +170,8 @@ def _study(analysis: AnalysisView) -> Replies:
     yield "8a", Reply(outcome, "Say how, when and why the outcome was assessed, and whether alike in all groups.")
     blocks = in_words(f"{block.title} ({block.n_features:,})" for block in summary.blocks.values())
     predictors = f"The blocks of predictors, with their numbers of features, were {blocks}."
+    held = summary.card.model_covariates if summary.card else summary.contrasts[0].covariates
+    predictors += f" The model also held {in_words(map(summary.title_of, held))}." if held else ""
     yield "9b", Reply(predictors, "Say how and when each was measured, and whether without knowing the outcome.")
     versions = in_words(f"{name} {version}" for name, version in summary.versions.items())
     settings = "recipe.toml holds every setting." if analysis.recipe else "analysis.json describes the applied model."

@@ -55,9 +55,10 @@ def _benefit_in_words(view: ContrastView) -> str:
     own = view.rows("benefit", model=view.primary.name).set_index("threshold")
     best_rival = own["net_benefit_of_treating_all"].clip(lower=0)
     rivals = ["treating all", "treating none"]
-    if baseline := view.summary.model("baseline"):
+    baseline = view.summary.without_features
+    if baseline and len(view.rows("benefit", model=baseline.name)):
         best_rival = best_rival.clip(view.rows("benefit", model=baseline.name).set_index("threshold")["net_benefit"])
-        rivals.append("the baseline")
+        rivals.append("the covariates alone" if view.summary.covariates else "the baseline")
     is_ahead = own["net_benefit"] > best_rival + 1e-6
     runs = [list(run) for ahead, run in groupby(own.index, is_ahead.get) if ahead]
     if not runs:

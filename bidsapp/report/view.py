@@ -99,6 +99,11 @@ class ContrastView:
     def primary(self) -> ModelSummary:
         return self.summary.models[0]
 
+    @property
+    def reference_in_words(self) -> str:
+        """Return what a sentence calls the model against which the other models of the features are set."""
+        return "the primary model without covariates" if self.summary.covariates else "the primary model"
+
     @cached_property
     def verdict(self) -> Verdict:
         return Verdict.of(self.analysis.summary, self.summary, self.analysis.products)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-_NEWTON_STEPS = 100
+from bidsapp.stats.regression import logistic_regression
+
 _SUREST = 1e-9  # a probability of 0 or 1 has no logit
 
 CONFIDENCE = 0.9
@@ -81,24 +82,8 @@ def logistic_calibration(risks: np.ndarray, is_case: np.ndarray, weights: np.nda
 
 
 def _first_coefficient(design: np.ndarray, offset: np.ndarray, is_case: np.ndarray, shares: np.ndarray) -> Coefficient:
-    """Fit by Newton's method. A step is halved until it helps, as risks from another cohort can be far off."""
-    signs = np.where(is_case, 1, -1)
-
-    def likelihood(coefficients: np.ndarray) -> float:
-        return shares @ special.log_expit(signs * (design @ coefficients + offset))
-
-    coefficients = np.zeros(design.shape[1])
-    for _ in range(_NEWTON_STEPS):
-        fitted = special.expit(design @ coefficients + offset)
-        information = design.T * (shares * fitted * (1 - fitted)) @ design
-        influences = design * (is_case - fitted)[:, None] @ np.linalg.pinv(information)
-        step = shares @ influences
-        while likelihood(coefficients + step) < likelihood(coefficients):
-            step /= 2
-        coefficients += step
-        if np.abs(step).max() < 1e-9:
-            break
-    return Coefficient(float(coefficients[0]), influences[:, 0])
+    fit = logistic_regression(design, is_case, shares, offset=offset)
+    return Coefficient(float(fit.coefficients[0]), fit.influences[:, 0])
 
 
 def share_interval(is_case: np.ndarray, weights: np.ndarray, units: np.ndarray) -> tuple[float, float]:

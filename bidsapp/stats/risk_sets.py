@@ -109,6 +109,30 @@ class RiskSets:
         gradient = np.vecdot(columns, (self._events - expected)[:, None])
         return gradient, (columns * expected[:, None]) @ columns.mT - means @ means.mT
 
+    def score_residuals(self, design: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
+        """Return each row's part in the gradient of `derivatives`, per unit of its weight.
+
+        Parameters
+        ----------
+        design, log_ratios : ndarray
+            These are as for `derivatives`.
+
+        Returns
+        -------
+        ndarray of shape (n_labelings, n_rows, n_columns)
+        """
+        risks = self._risks(log_ratios)
+        at_risk = self._at_risk(risks)
+        hazards = self._terms / at_risk
+        residuals = []
+        for column in design.T[:, self._order]:
+            means = self._at_risk(risks * column) / at_risk
+            before = self._before(means)
+            of_ties = (self._take(before, self._stop) - self._take(before, self._start)) / (self._stop - self._start)
+            expected = risks * (column * self._exposed_to(hazards) - self._exposed_to(hazards * means))
+            residuals.append(self._unsorted((self._events * (column - of_ties) - expected) / self._weights))
+        return np.stack(residuals, axis=-1)
+
     def _event_weights(self) -> np.ndarray:
         return self._weights
 

@@ -244,6 +244,10 @@ class Target(ABC):
         """Return the cohort with only those values of its tables that a model of this question may see."""
         return cohort
 
+    def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
+        """Say how a covariate gives the outcome away, if it does so in a way that only this kind of question has."""
+        return None
+
     def for_change(self, cohort: Cohort) -> Cohort:
         """Return the cohort with only the visits over which a change may be measured."""
         return cohort

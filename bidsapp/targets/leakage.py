@@ -1,6 +1,6 @@
 """Finds the columns that would give the answer away, and takes them out of the blocks."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +8,8 @@ import pandas as pd
 
 from bidsapp.blocks.choice import Choice
 from bidsapp.clinical.column_roles import is_about_the_future, words_of
-from bidsapp.clinical.dictionary import NONE, OpenQuestions, Question, Role
-from bidsapp.clinical.leakage import separating_columns
+from bidsapp.clinical.dictionary import NONE, Column, OpenQuestions, Question, Role
+from bidsapp.clinical.leakage import roles_by_values, separating_columns
 from bidsapp.clinical.tables import column_key
 from bidsapp.clinical.variables import VARIABLES
 from bidsapp.clinical.visit_columns import is_after_first_visit
@@ -106,19 +106,59 @@ def without_separators(cohort: Cohort, features: Sequence[str], targets: Sequenc
     return cohort.with_findings(ClassGivenAway(columns=found))
 
 
+def refuse_leaks(cohort: Cohort, covariates: Sequence[str], target: Target) -> None:
+    """Raise `InputError` if one of a model's covariates gives the outcome away, unless its role was declared."""
+    cohort = replace(cohort, visits=tuple(visit for visit in cohort.visits if target.outcome_of(visit) is not None))
+    for name in map(cohort.covariate_name, covariates):
+        entry = cohort.entry_of(name)
+        why = None if entry.is_declared else _leak_by_values(cohort, name, target) or target.leak_in(cohort, name)
+        if why:
+            raise InputError(
+                f"The covariate {name} would give the answer away: {why}. Leave it out of --covariates or, if it is "
+                f"known before the outcome and did not define it, declare the role of {entry.name} in a --dictionary."
+            )
+
+
+def _leak_by_values(cohort: Cohort, name: str, target: Target) -> str | None:
+    cells = cohort.covariates[name]
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
+    for answer in target.columns:
+        if _recodes(numbers, pd.to_numeric(cohort.cells_of(answer), errors="coerce").to_numpy(float)):
+            return f"it only recodes {answer}"
+    if len(target.groups) < 2:
+        return None
+    firsts = np.unique([visit.person for visit in cohort.visits], return_index=True)[1]
+    groups = target.group_codes(np.array([target.outcome_of(cohort.visits[row]) for row in firsts]))
+    codes = np.where(cells.isna(), np.nan, pd.factorize(cells)[0])[None, firsts]
+    for role, why in roles_by_values(codes, groups).values():
+        if role in (Role.LABEL_COPY, Role.ONE_GROUP):
+            return why
+    return next(
+        (f"it {why}" for why in separating_columns(numbers[None, firsts], groups, target.groups).values()), None
+    )
+
+
 def foretelling_columns(cohort: Cohort, features: Sequence[str]) -> set[str]:
     """Return the features that were not known at the scan: those of a later visit, and those named like outcomes."""
-    later = set()
-    for block in blocks_in_use(cohort, features):
-        for name, entry in cohort.entries_of(block).items():
-            is_cleared = entry.visit.casefold() == NONE or (entry.is_declared and entry.role is Role.MEASUREMENT)
-            if is_after_first_visit(entry) or (not is_cleared and is_about_the_future(name)):
-                later.add(name)
-    return later
+    entries = (item for block in blocks_in_use(cohort, features) for item in cohort.entries_of(block).items())
+    return {name for name, entry in entries if _foretells(name, entry)}
 
 
-def follow_up_columns(cohort: Cohort) -> set[str]:
-    """Return the columns that hold how long people were followed for an event, or their age by then."""
+def why_not_known_at_scan(cohort: Cohort, covariate: str) -> str | None:
+    """Say so if a covariate is of a later visit, or named like an outcome."""
+    return "it seems to come from after the scan" if _foretells(covariate, cohort.entry_of(covariate)) else None
+
+
+def _foretells(name: str, entry: Column) -> bool:
+    is_cleared = entry.visit.casefold() == NONE or (entry.is_declared and entry.role is Role.MEASUREMENT)
+    return is_after_first_visit(entry) or (not is_cleared and is_about_the_future(name))
+
+
+def follow_up_columns(cohort: Cohort, tables: Iterable[pd.DataFrame] | None = None) -> set[str]:
+    """Return the columns that hold how long people were followed for an event, or their age by then.
+
+    The `tables` of numbers are indexed by `Visit.row`. By default they are those of the blocks.
+    """
     followed = tuple(visit for visit in cohort.visits if visit.outcome is not None)
     if not followed:
         return set()
@@ -126,9 +166,8 @@ def follow_up_columns(cohort: Cohort) -> set[str]:
     ages = replace(cohort, visits=followed).cells_of("age").to_numpy(float)
     rows = [visit.row for visit in followed]
     found = set()
-    for lookup in cohort.block_tables.values():
-        for column, cells in zip(lookup.values.columns.tolist(), lookup.values.to_numpy(float).T, strict=True):
-            values = cells[rows]
+    for table in tables or (lookup.values for lookup in cohort.block_tables.values()):
+        for column, values in zip(table.columns.tolist(), table.reindex(rows).to_numpy(float).T, strict=True):
             if _runs_with(values, years) or _runs_with(values - ages, years):
                 found.add(str(column))
     return found

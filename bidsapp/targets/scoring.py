@@ -10,11 +10,13 @@ import pandas as pd
 
 from bidsapp.learn.base import Variants
 from bidsapp.stats.calibration import Coefficient, linear_calibration, logistic_calibration
+from bidsapp.stats.regression import Regression, linear_regression
 from bidsapp.targets.matching import Confounder, Matching
 from bidsapp.targets.metrics import Estimate, Metric, Predictions
 
 RISK_THRESHOLDS = np.arange(1, 100) / 100
 _WORST_SHARE = 0.2  # of the people, for a number
+LEAST_PENALTY = 1e-6  # it only keeps the fit finite where a column settles the outcome
 _NEIGHBOURS = 8  # people who count as alike in a number
 
 
@@ -59,6 +61,10 @@ class Scorer(ABC):
         This is the main metric of a model that knows nothing.
     subgroup_metrics : tuple of str
         A report's table of subgroups shows these.
+    regression_name : str
+        This names its `regression` within a sentence.
+    ratio_name : str or None
+        This names the exponential of that one's coefficients. It is None if they are plain slopes.
     """
 
     names: tuple[str, ...]
@@ -66,6 +72,8 @@ class Scorer(ABC):
     main: ClassVar[Metric]
     chance: ClassVar[float]
     subgroup_metrics: ClassVar[tuple[str, ...]]
+    regression_name: ClassVar[str] = "linear regression"
+    ratio_name: ClassVar[str | None] = None
 
     @property
     @abstractmethod
@@ -122,6 +130,15 @@ class Scorer(ABC):
         """Return the "slope" and the "intercept" for each score that has them, by the score's name."""
         found = linear_calibration(predictions.scores[:, 0], predictions.outcomes, predictions.weights)
         return {self.names[0]: _estimates(found, predictions, predictions.weights)}
+
+    def regressed(self, predictions: Predictions) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Return, by the name of each outcome that has a `regression`, which rows enter it and every row's score."""
+        return {self.names[0]: (np.ones(len(predictions.scores), dtype=bool), predictions.scores[:, 0])}
+
+    def regression(self, design: np.ndarray, predictions: Predictions) -> Regression:
+        """Regress the outcomes of some `regressed` rows on the design. The coefficient of any constant comes last."""
+        design = np.column_stack([design, np.ones(len(design))])
+        return linear_regression(design, predictions.outcomes, predictions.weights)
 
     def calibration(self, predictions: Predictions) -> pd.DataFrame:
         """Return the rows of calibration.tsv, from predictions that have probabilities."""

@@ -139,7 +139,7 @@ def test_a_small_study_says_what_it_cannot_give_and_forced_covariates_are_named(
     assert model.card.conformal.limits == {"AD": None, "CN": None}
     assert naming(result.summary.notes, "90%", "limit", "AD", "CN")
     check_sums(result.explanation)
-    assert result.tables["contributions"].feature[-2:].tolist() == ["age", "sex M"]
+    assert result.tables["contributions"].feature[-2:].tolist() == ["age", "sex"]
     assert naming(result.explanation.people["sub-1x000"].page, "too few", "AD", "CN")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from bidsapp.blocks import Block
 from bidsapp.clinical.freesurfer_names import current_name
+from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.models.answers import Contributions
 from bidsapp.report.brain_outline import VIEWS, outline
 from bidsapp.report.person.names import anatomical_name
@@ -69,7 +70,7 @@ class ReasonMaker:
         """Return the reasons for one answer, with its `n_named` largest regions or variables by name."""
         has_several = len(contributions.by_region) > 1
         regions = [
-            Bar(anatomical_name(name, self._blocks.get(block)), self._title(block) if has_several else "", value)
+            Bar(self._name(name, block), self._title(block) if has_several else "", value)
             for block, values in contributions.by_region.items()
             for name, value in zip(values.index.tolist(), values.tolist(), strict=True)
         ]
@@ -91,9 +92,15 @@ class ReasonMaker:
             [block.title for block in blocks_in_brain if not self._centres[block.name]],
         )
 
+    def _name(self, name: str, block: str) -> str:
+        if block in self._blocks:
+            return anatomical_name(name, self._blocks[block])
+        title = covariate_spec(name).title
+        return title[0].upper() + title[1:]
+
     def _title(self, name: str) -> str:
         """Return a block's title. Covariates that were forced into a model are no block."""
-        return self._blocks[name].title if name in self._blocks else name.capitalize()
+        return self._blocks[name].title if name in self._blocks else "Covariates"
 
     def _dots(self, contributions: Contributions) -> list[Dot]:
         """Place the largest contributions on the brain. A region that several blocks measure gets their sum."""

@@ -60,6 +60,8 @@ def about_model(card: Card, titles: list[str], *, only_ranks: bool) -> Iterator[
     yield f"In people of that study whom it had not seen{alike}, its {measure} was {figure}."
     if is_matched and not only_ranks:
         yield target.wording.in_plain_words({name: metric.value for name, metric in card.performance.items()})
+    if card.added_value:
+        yield card.added_value_in_words
 
 
 _LONGEST = 320  # characters

@@ -54,7 +54,7 @@ class ClassPresentation(Presentation):
             "the class shares alone give",
             "brier_of_class_shares",
         )
-        if len(view.target.groups) > 2:
+        if len(view.target.groups) > 2 and not view.analysis.summary.card:
             # Other schemes on the primary model's features can err quite differently.
             rivals = [model.name for model in view.summary.models[1:] if model.blocks == view.primary.blocks]
             confusions = (_confusion(view, name) for name in rivals[:_MOST_RIVAL_CONFUSIONS])
@@ -156,7 +156,8 @@ def _main_roc(view: ContrastView) -> ReportFigure:
     classes = view.target.groups
     if len(classes) == 2:
         names = [model.name for model in view.summary.models if model.part not in (None, "combined")]
-        return _roc(view, "roc", _curves_of_models(view, names), "")
+        # Of a saved model's halves, only the metrics are kept.
+        return _roc(view, "roc", _curves_of_models(view, names[:1] if view.analysis.summary.card else names), "")
     rows = view.judged(view.primary.name)
     curves = {
         f"{name} against the rest": mean_roc(rows, name, f"score_{name}").assign(auc=_mean_auc(rows, name))

@@ -45,7 +45,8 @@ class NumberPresentation(Presentation):
     def _gaps_in_words(self, view: ContrastView, gaps: list[Gap], *, is_past: bool) -> Iterator[str]:
         """Say how these groups' predictions lie against those of alike people who trained, if the model is any good."""
         is_age = self.target.variable == "age"
-        is_brain_age = is_age and all(view.analysis.summary.blocks[name].is_imaging for name in view.primary.blocks)
+        is_imaging = all(view.analysis.summary.blocks[name].is_imaging for name in view.primary.blocks)
+        is_brain_age = is_age and is_imaging and not view.summary.covariates
         higher, lower = ("older", "younger") if is_age else ("higher", "lower")
         present, past = ("look", "looked") if is_age else ("come out", "came out")
         for gap in gaps if view.verdict.is_clear else ():

@@ -17,11 +17,13 @@ from bidsapp.stats.auc import auc, placements
 from bidsapp.stats.calibration import share_interval
 from bidsapp.stats.confounding import overlap_weights, propensity_scores
 from bidsapp.stats.group_tests import compare_counts
+from bidsapp.stats.regression import Regression, logistic_regression
 from bidsapp.stats.shuffling import shuffled_groups
 from bidsapp.targets.matching import LEAST_EFFECTIVE_PEOPLE, MOST_LEFTOVER, PENALTY, Confounder, Matching
 from bidsapp.targets.metrics import Z_95, Estimate, Metric, Predictions, Ratio
 from bidsapp.targets.operating_points import CALL_METRICS, call_ratio
 from bidsapp.targets.scoring import (
+    LEAST_PENALTY,
     RISK_THRESHOLDS,
     Misses,
     Scorer,
@@ -195,6 +197,8 @@ class ClassScorer(Scorer):
     metrics = CLASS_METRICS
     tested_metrics = ("auc", "auc_matched")
     training_note = "training accuracy"
+    regression_name = "logistic regression"
+    ratio_name = "odds ratio"
 
     def statistic(self, scores: np.ndarray, labelings: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return mean_auc(scores, labelings, weights)
@@ -204,6 +208,22 @@ class ClassScorer(Scorer):
 
     def training_fit(self, scores: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) -> float:
         return np.average(scores.argmax(axis=1) == outcomes, weights=weights)
+
+    def regressed(self, predictions: Predictions) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Set each class against the last, among the people of those two, by the difference between their scores."""
+        scores, last = predictions.scores, len(self.names) - 1
+        return {
+            f"{name} against {self.names[last]}": (
+                np.isin(predictions.outcomes, (code, last)),
+                scores[:, code] - scores[:, last],
+            )
+            for code, name in enumerate(self.names[:last])
+        }
+
+    def regression(self, design: np.ndarray, predictions: Predictions) -> Regression:
+        design = np.column_stack([design, np.ones(len(design))])
+        is_case = predictions.outcomes < len(self.names) - 1
+        return logistic_regression(design, is_case, predictions.weights, LEAST_PENALTY)
 
     def misses(self, predictions: Predictions) -> Misses:
         """Take as a person's error the lead of another class's mean score over that of their own class."""

@@ -48,7 +48,7 @@ from bidsapp.targets.labels import (
     unmatched_names,
     with_first_labels,
 )
-from bidsapp.targets.leakage import foretelling_columns, without_leaks
+from bidsapp.targets.leakage import foretelling_columns, why_not_known_at_scan, without_leaks
 from bidsapp.targets.metrics import Predictions, Ratio
 from bidsapp.wording import percent, years_in_words
 
@@ -280,6 +280,9 @@ class Classes(Target):
         return with_first_labels(cohort, keeps_visits=True), replace(
             self, labels=labels_by_class(self.groups, labels), namesakes=0
         )
+
+    def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
+        return why_not_known_at_scan(cohort, covariate) if self.is_about_conversion else None
 
     def for_change(self, cohort: Cohort) -> Cohort:
         return before_conversion(cohort, self.horizon)

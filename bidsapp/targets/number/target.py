@@ -110,7 +110,7 @@ class Number(Target):
     @property
     def units(self) -> str:
         """Return the number's units, or an empty string where they are not known."""
-        return _UNITS.get(self.variable, "points" if is_test_score(self.column) else "")
+        return units_of(self.variable, self.column)
 
     @property
     def possible_range(self) -> tuple[float, float]:
@@ -151,6 +151,11 @@ class Number(Target):
     def _measures_the_same(self, column: str) -> bool:
         names = (self.column, self.variable, *(_TELL_THE_AGE if self.variable == "age" else ()))
         return any(holds_words_of(column, name) for name in names)
+
+
+def units_of(variable: str, column: str) -> str:
+    """Return the units that follow from a variable's name or its column's, or an empty string if none do."""
+    return _UNITS.get(variable, "points" if is_test_score(column) else "")
 
 
 def with_numbers(cohort: Cohort, column: str) -> Cohort:

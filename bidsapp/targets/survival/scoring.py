@@ -15,12 +15,14 @@ from scipy import stats
 from bidsapp.stats.auc import placements
 from bidsapp.stats.calibration import share_interval
 from bidsapp.stats.concordance import concordance, pair_counts
+from bidsapp.stats.regression import Regression, cox_regression
 from bidsapp.stats.risk_sets import ComparablePairs, RiskSets, cox_coefficients
 from bidsapp.stats.shuffling import Likelihood, shuffled_rows
 from bidsapp.stats.survival import CENSORED, is_event, kaplan_meier, state_at_horizon, survival_outcomes
 from bidsapp.targets.matching import LEAST_EFFECTIVE_PEOPLE, MOST_LEFTOVER, PENALTY, Confounder, Matching
 from bidsapp.targets.metrics import Estimate, Metric, Predictions, Ratio
 from bidsapp.targets.scoring import (
+    LEAST_PENALTY,
     RISK_THRESHOLDS,
     Misses,
     Scorer,
@@ -187,6 +189,8 @@ class SurvivalScorer(Scorer):
     main = Metric("c_index", "C-index", _c_index, chance=0.5)
     chance = 0.5
     subgroup_metrics = ("c_index", "auc_at_horizon", "brier_at_horizon")
+    regression_name = "Cox regression"
+    ratio_name = "hazard ratio"
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -203,6 +207,11 @@ class SurvivalScorer(Scorer):
 
     def states(self, outcomes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return state_at_horizon(outcomes, weights, self.horizon)
+
+    def regression(self, design: np.ndarray, predictions: Predictions) -> Regression:
+        """Give each repeat risk sets of its own, so that nobody's event is tied with itself."""
+        repeats = np.zeros(len(design), dtype=int) if predictions.repeats is None else predictions.repeats
+        return cox_regression(design, predictions.outcomes, predictions.weights, LEAST_PENALTY, repeats)
 
     def misses(self, predictions: Predictions) -> Misses:
         """Call a risk wrong if it lies on the wrong side of the cohort's. Those lost before the horizon are not judged.

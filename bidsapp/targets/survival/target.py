@@ -22,7 +22,7 @@ from bidsapp.stats.survival import events_first, is_event, state_at_horizon, sur
 from bidsapp.targets.answers import AnswerRules, Limits, set_columns, set_coverage
 from bidsapp.targets.base import FEWEST_FOR_VALIDATION, Controls, Request, Target, TargetWording, require_clear_columns
 from bidsapp.targets.labels import unmatched_names
-from bidsapp.targets.leakage import follow_up_columns, foretelling_columns, without_leaks
+from bidsapp.targets.leakage import follow_up_columns, foretelling_columns, why_not_known_at_scan, without_leaks
 from bidsapp.targets.metrics import Predictions, Ratio
 from bidsapp.targets.survival.event_columns import EventColumns
 from bidsapp.targets.survival.event_times import (
@@ -219,6 +219,12 @@ class TimeToEvent(Target):
 
     def known_beforehand(self, cohort: Cohort) -> Cohort:
         return until_scan(cohort)
+
+    def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
+        values = pd.to_numeric(cohort.covariates[covariate], errors="coerce")
+        if follow_up_columns(cohort, [values.set_axis([visit.row for visit in cohort.visits]).to_frame()]):
+            return "it holds how long people were followed, or their age by then"
+        return why_not_known_at_scan(cohort, covariate)
 
     def checked_against(self, cohort: Cohort) -> Cohort:
         outcomes = np.array([visit.outcome for visit in cohort.trainers])
