@@ -130,6 +130,14 @@ def education(cohort):
     return -standardised(cohort.known.education)
 
 
+def covariate(cohort):
+    """A skewed marker, which the model is given. It is not matched on, and the features follow it too."""
+    impairment = cohort.rng.normal(size=len(cohort.X))
+    cohort.known["marker"] = np.exp(0.5 * impairment)
+    cohort.distort(impairment)
+    return impairment
+
+
 SCENARIOS = {
     "nothing": nothing,
     "age": age,

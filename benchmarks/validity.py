@@ -2,6 +2,7 @@
 
 null      Outcomes follow a confounder; see confounded_cohorts.py. Neither the headline's test nor that of the gain over
           the baseline may reject, and the intervals must hold chance.
+covariate Outcomes and features both follow a covariate that is in the model. The verdict must not be clear.
 coverage  There is a real effect; see cohorts_with_effect.py. The intervals must hold the true performance of the model
           fitted on the whole cohort, which is the one that is saved.
 power     All volumes do better than the hippocampi, and the comparison must find that.
@@ -17,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from cohorts_with_effect import BLOCK, PART, LikeOasis, OlderPatients, options_for, true_metrics
-from confounded_cohorts import QUESTIONS, SCENARIOS, Cohort, Population, outcomes_of
+from confounded_cohorts import QUESTIONS, SCENARIOS, Cohort, Population, covariate, outcomes_of
 
 from bidsapp import Dataset, evaluate
 from bidsapp.parallel import run_tasks
@@ -58,6 +59,19 @@ def null_cohort(population, n_people, kind, scenario, seed):
     }
 
 
+def covariate_cohort(population, n_people, kind, seed):
+    cohort = Cohort(population, n_people, [3, list(QUESTIONS).index(kind), seed])
+    table = cohort.table(outcomes_of(cohort.rng, kind, covariate(cohort)))
+    options = QUESTIONS[kind] | NULL_OPTIONS
+    result = evaluated(table, {"volumes": "structure_*"}, seed=seed, covariates="marker", **options)
+    (verdict,) = result.verdicts.values()
+    figures = {"plain": verdict.plain.value, "no overlap": verdict.matched is None, "clear": verdict.is_clear}
+    if verdict.gain is None:
+        return figures
+    gain = verdict.gain
+    return figures | {"gain": gain.difference.value, "gain significant": gain.p_value <= 0.05}
+
+
 def effect_cohort(design, n_people, seed):
     table = design.draw(np.random.default_rng([2, n_people, seed]), n_people)
     result = evaluated(table, BLOCK, permutations=0, seed=seed, **options_for(design))
@@ -86,11 +100,11 @@ def effect_cohort(design, n_people, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder of the test data")
-    studies = ("null", "coverage", "power")
+    studies = ("null", "covariate", "coverage", "power")
     parser.add_argument("--studies", nargs="+", choices=studies, default=studies)
     parser.add_argument("--targets", nargs="+", choices=QUESTIONS, default=list(QUESTIONS))
     parser.add_argument("--cohorts", type=int, default=300)
-    parser.add_argument("--people", type=int, default=188, help="in each cohort of the null and the power study")
+    parser.add_argument("--people", type=int, default=188, help="in each cohort, but for the coverage study")
     parser.add_argument("--n-cpus", type=int)
     arguments = parser.parse_args()
     root = arguments.data / "oasis1"
@@ -125,6 +139,11 @@ def main():
             are_met.append(shares["gain significant"] <= MOST_REJECTED)
             if scenario != "education":
                 are_met += [shares["significant"] <= MOST_REJECTED, shares["covered"] >= LEAST_COVERED]
+    for kind in QUESTIONS:
+        if is_asked("covariate", kind):
+            cohorts = partial(covariate_cohort, Population.of_oasis(root), arguments.people, kind)
+            shares = means(f"{kind}, following a covariate of the model", cohorts)
+            are_met.append(max(shares["clear"], shares["gain significant"]) <= MOST_REJECTED)
     return int(not all(are_met))
 
 

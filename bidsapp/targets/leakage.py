@@ -22,6 +22,7 @@ from bidsapp.targets.base import Target
 
 _LEAST_ROWS = 12  # for a column to rise with another by no accident
 _AS_GOOD_AS_EQUAL = 0.95  # a correlation that leaves room for ages in whole years
+_OF_THE_ANSWER = (Role.LABEL_COPY, Role.ONE_GROUP, Role.SEPARATES, Role.OUTCOME, Role.EVENT, Role.LAST_CONTACT)
 
 
 def without_leaks(
@@ -107,35 +108,37 @@ def without_separators(cohort: Cohort, features: Sequence[str], targets: Sequenc
 
 
 def refuse_leaks(cohort: Cohort, covariates: Sequence[str], target: Target) -> None:
-    """Raise `InputError` if one of a model's covariates gives the outcome away, unless its role was declared."""
+    """Raise `InputError` if one of a model's covariates gives the outcome away."""
     cohort = replace(cohort, visits=tuple(visit for visit in cohort.visits if target.outcome_of(visit) is not None))
     for name in map(cohort.covariate_name, covariates):
         entry = cohort.entry_of(name)
-        why = None if entry.is_declared else _leak_by_values(cohort, name, target) or target.leak_in(cohort, name)
+        why, remedy = target.leak_in(cohort, name), "Leave it out of --covariates"
+        if entry.is_declared and entry.stated.role in _OF_THE_ANSWER:
+            why = f"the dictionary gives it the role {entry.stated.role}"
+        elif not why and not entry.is_declared:
+            why = _why_it_tells_the_groups(cohort, name, target)
+            remedy += f" or, if it did not define the groups, declare the role of {entry.name} (--dictionary)"
         if why:
-            raise InputError(
-                f"The covariate {name} would give the answer away: {why}. Leave it out of --covariates or, if it is "
-                f"known before the outcome and did not define it, declare the role of {entry.name} in a --dictionary."
-            )
+            raise InputError(f"The covariate {name} would give the answer away: {why}. {remedy}.")
 
 
-def _leak_by_values(cohort: Cohort, name: str, target: Target) -> str | None:
-    cells = cohort.covariates[name]
-    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
-    for answer in target.columns:
-        if _recodes(numbers, pd.to_numeric(cohort.cells_of(answer), errors="coerce").to_numpy(float)):
-            return f"it only recodes {answer}"
+def _why_it_tells_the_groups(cohort: Cohort, covariate: str, target: Target) -> str | None:
+    """Judge a covariate as a table's columns are judged, by each person's first visit."""
     if len(target.groups) < 2:
         return None
     firsts = np.unique([visit.person for visit in cohort.visits], return_index=True)[1]
     groups = target.group_codes(np.array([target.outcome_of(cohort.visits[row]) for row in firsts]))
-    codes = np.where(cells.isna(), np.nan, pd.factorize(cells)[0])[None, firsts]
-    for role, why in roles_by_values(codes, groups).values():
-        if role in (Role.LABEL_COPY, Role.ONE_GROUP):
-            return why
-    return next(
-        (f"it {why}" for why in separating_columns(numbers[None, firsts], groups, target.groups).values()), None
-    )
+    cells = cohort.covariates[covariate].iloc[firsts]
+    codes = np.where(cells.isna(), np.nan, pd.factorize(cells)[0])
+    reasons = [why for role, why in roles_by_values(codes[None], groups).values() if role in _OF_THE_ANSWER]
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
+    reasons += [f"it {why}" for why in separating_columns(numbers[None], groups, target.groups).values()]
+    return reasons[0] if reasons else None
+
+
+def is_as_good_as(values: np.ndarray, truth: np.ndarray) -> bool:
+    """Tell whether the values only recode a number, or follow it as closely as a year of birth follows the age."""
+    return _recodes(values, truth) or _runs_with(values, truth) or _runs_with(-values, truth)
 
 
 def foretelling_columns(cohort: Cohort, features: Sequence[str]) -> set[str]:

@@ -16,7 +16,7 @@ from bidsapp.errors import InputError
 from bidsapp.learn import GapRegressor
 from bidsapp.targets.answers import AnswerRules, Limits
 from bidsapp.targets.base import Request, Target, TargetTraits, TargetWording, require_clear_columns
-from bidsapp.targets.leakage import holds_words_of, without_leaks
+from bidsapp.targets.leakage import holds_words_of, is_as_good_as, without_leaks
 from bidsapp.targets.number.scoring import NumberScorer
 from bidsapp.wording import estimate, percent, quantity
 
@@ -144,6 +144,11 @@ class Number(Target):
         cohort = with_numbers(cohort, self.variable)
         hidden = (*cohort.label_covariates, cohort.covariate_name(self.variable))
         return replace(cohort, label_covariates=hidden), self
+
+    def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
+        values = pd.to_numeric(cohort.covariates[covariate], errors="coerce").to_numpy(float)
+        truth = np.array([visit.outcome for visit in cohort.visits], dtype=float)
+        return f"it all but repeats {self.column}" if is_as_good_as(values, truth) else None
 
     def demographics(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
         return {self.variable: outcomes}
