@@ -82,7 +82,9 @@ def _terms(values: pd.Series, weights: np.ndarray, cohort: Cohort) -> Iterator[_
         size = 10.0 ** math.floor(math.log10(sd))
     entry = cohort.entry_of(name)
     units = units_of(name, entry.name) or entry.stated.units or "units"
-    if size == 1 and units in ("years", "points", "units"):
+    if np.isin(numbers[is_known], (0, 1)).all():
+        unit = "1 against 0"
+    elif size == 1 and units in ("years", "points", "units"):
         unit = f"per {units.removesuffix('s')}"
     else:
         unit = f"per {size:,.10g} {units}"

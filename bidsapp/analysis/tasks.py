@@ -71,7 +71,8 @@ class Members:
     def matched_also_on(self, names: Sequence[str]) -> "Members":
         """Return the same members, with these covariates as further confounders."""
         specs = {spec.name: spec for spec in self.confounders}
-        specs |= {name: covariate_spec(name, self.covariates[name]) for name in names if name not in specs}
+        further = self.covariates.columns.difference(list(specs))
+        specs |= {name: covariate_spec(name, self.covariates[name]) for name in names if name in further}
         confounders = confounders_among(list(specs.values()), self.covariates, self.problem.entries)
         return replace(self, problem=replace(self.problem, confounders=confounders), confounders=list(specs.values()))
 

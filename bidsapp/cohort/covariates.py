@@ -39,6 +39,7 @@ _SCANNER = "Harmonise or match the groups on it; the model may be telling scanne
 FROM_TABLES = ("age", "sex", "education", "site", "mean_fd")
 _FROM_ACQUISITION = ("repetition_time", "source_voxel_size", "freesurfer_version", "freesurfer_stream")
 
+_TITLES = {"apoe": "APOE e4", "abeta": "amyloid β", "ptau": "p-tau"}  # of the known measurements
 _MOST_CODES = 8  # different whole numbers, for a column to be a category
 
 # No head is under 300 or over 3000 mL, so a value's size tells its unit.
@@ -166,7 +167,8 @@ def covariate_spec(name: str, values: pd.Series | None = None) -> CovariateSpec:
     """Return the spec of any column of `Cohort.covariates`. Only `values` tell whether a user's is a category."""
     if name in COVARIATES:
         return COVARIATES[name]
-    return CovariateSpec(name, name, is_category=values is not None and not pd.api.types.is_float_dtype(values))
+    is_category = values is not None and not pd.api.types.is_float_dtype(values)
+    return CovariateSpec(name, _TITLES.get(name, name), is_category=is_category)
 
 
 def covariates_of(visits: Sequence[Visit], lookups: Mapping[str, Lookup]) -> pd.DataFrame:

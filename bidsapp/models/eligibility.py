@@ -57,11 +57,11 @@ class _ModelsQuestion(QuestionSteps):
 
     def checked(self, cohort: Cohort) -> Cohort:
         known = cohort.covariates if self.card.model_covariates else ()
-        lacking = [name for name in self.card.model_covariates if name not in known]
+        # An empty column is no error, so that one person with a gap gets the flag that they would get among others.
+        lacking = [name for name in self.card.model_covariates if name not in known and not cohort.entry_of(name).table]
         if lacking:
             raise InputError(
-                f"The model needs the covariate {listing(lacking)}, which nobody here has. Add a column of that name "
-                "to the study's tables."
+                f"The model needs the covariate {listing(lacking)}, which no table here has. Add a column of that name."
             )
         return cohort
 

@@ -130,9 +130,9 @@ def whole_in_words(view: ContrastView) -> str:
     return "all the features" if view.summary.covariates else "the whole model"
 
 
-def flattery(gain: Gain) -> str:
+def flattery(gain: Gain, without: str = "the baseline") -> str:
     """Return the end of a sentence on the size of a gain that luck has raised. Other gains need none."""
-    return ", which is overstated, as the baseline fell below chance" if gain.is_flattered else ""
+    return f", which is overstated, as {without} fell below chance" if gain.is_flattered else ""
 
 
 def _claim(view: ContrastView) -> str:
@@ -161,7 +161,8 @@ def _added_value(view: ContrastView, gain: Gain | None) -> str:
         f"{_GAINS[gain.conclusion][not gain.is_imaging]} to {covariates} ({p_equals(gain.p_value)}): the model's "
         f"{scorer.gain.words} is {estimate(gain.combined.value)}, against {estimate(gain.baseline.value)} for "
         f"{covariates} alone, a change of {signed(difference.value)} "
-        f"(95% interval {signed_interval(difference.ci_low, difference.ci_high)}){flattery(gain)}."
+        f"(95% interval {signed_interval(difference.ci_low, difference.ci_high)})"
+        f"{flattery(gain, 'the covariates')}."
     )
 
 
@@ -177,7 +178,7 @@ def further_allowed_for(view: ContrastView) -> list[str]:
 
 def _given(view: ContrastView) -> Iterator[str]:
     if others := further_allowed_for(view):
-        yield f"The p value also allows for {in_words(others)}. The figures beside it are those of all people."
+        yield f"The p value also allows for {in_words(others)}; the change in {view.target.scorer.gain.words} does not."
 
 
 def _table(view: ContrastView) -> Table:

@@ -237,7 +237,7 @@ def _added_value(view: ContrastView, gain: Gain | None) -> Iterator[str]:
     yield (
         f"Among all people, the {view.target.scorer.gain.words} was {_figure(view, gain.baseline)} for "
         f"{in_words(covariates)} alone, and {_figure(view, gain.combined)} for the model, which held {subject} as well "
-        f"({_difference(gain.difference)}{flattery(gain)})."
+        f"({_difference(gain.difference)}{flattery(gain, 'the covariates')})."
     )
 
 

@@ -89,14 +89,15 @@ def test_new_people_get_contributions_of_covariates_and_the_flags_that_features_
     check_sums(explanation)
     flags = [visits[0].flags for visits in explanation.by_person.values()]
     assert of_class(UnknownCovariate, flags[0])[0].withholds
-    assert of_class(MissingCode, flags[1]) or of_class(UnknownCovariate, flags[1])
     assert of_class(ImplausibleValues, flags[2])[0].names == ("moca",)
     assert of_class(FarFromTraining, flags[3])[0].blocks == ("moca",)
     assert of_class(UnknownCovariate, flags[4])[0].title == "smoking"
     person = new.participant_id[5]
     own = explanation.contributions.query("participant_id == @person and block == 'forced covariates'")
     assert own.feature.tolist() == ["moca", "smoking"]
-    assert naming(explanation.people[person].page, "Moca")
+    assert naming(explanation.people[person].page, "moca", "Covariates")
+    assert model.predict(frame(new.iloc[:1])).withheld.tolist() == [flags[0][0].text]
+    assert model.predict(frame(new.iloc[[1]])).flagged_for.tolist() == [MissingCode.model_fields["kind"].default]
     with pytest.raises(InputError, match="covariate smoking"):
         model.predict(frame(new.drop(columns="smoking")))
 

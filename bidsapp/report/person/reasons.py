@@ -93,10 +93,7 @@ class ReasonMaker:
         )
 
     def _name(self, name: str, block: str) -> str:
-        if block in self._blocks:
-            return anatomical_name(name, self._blocks[block])
-        title = covariate_spec(name).title
-        return title[0].upper() + title[1:]
+        return anatomical_name(name, self._blocks[block]) if block in self._blocks else covariate_spec(name).title
 
     def _title(self, name: str) -> str:
         """Return a block's title. Covariates that were forced into a model are no block."""
