@@ -27,7 +27,7 @@ _PLAIN_SDS = (0.3, 100)  # a number whose SD lies outside these is counted in a 
 _LARGEST_ERROR = 3
 _REPEATS_OTHERS = "it is constant here, or follows from the terms before it"
 _TOO_FEW = "there are too few people for so many terms"
-_SEPARATES = "it all but settles the outcome, alone or with other terms"
+_SEPARATES = "the data set it no bound, as the terms all but settle the outcome"
 
 
 class _Term(NamedTuple):
@@ -83,7 +83,7 @@ def _terms(values: pd.Series, weights: np.ndarray, cohort: Cohort) -> Iterator[_
     entry = cohort.entry_of(name)
     units = units_of(name, entry.name) or entry.stated.units or "units"
     if np.isin(numbers[is_known], (0, 1)).all():
-        unit = "1 against 0"
+        term, unit = term._replace(is_counted=numbers == 1), "1 against 0"
     elif size == 1 and units in ("years", "points", "units"):
         unit = f"per {units.removesuffix('s')}"
     else:

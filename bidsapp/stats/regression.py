@@ -93,6 +93,7 @@ def logistic_regression(
     return Regression(coefficients, influences, np.diag(inverse))
 
 
+@np.errstate(over="raise", divide="raise", invalid="raise")
 def cox_regression(
     design: np.ndarray, outcomes: np.ndarray, weights: np.ndarray, penalty: float, strata: np.ndarray
 ) -> Regression:
@@ -116,7 +117,7 @@ def cox_regression(
     Raises
     ------
     ArithmeticError
-        If the fit does not converge.
+        If the fit does not converge or overflows, as it may where the columns order all events rightly.
     """
     coefficients = cox_coefficients(design, outcomes[None], weights, penalty, strata)
     information = penalty * np.eye(design.shape[1])

@@ -102,6 +102,17 @@ def test_new_people_get_contributions_of_covariates_and_the_flags_that_features_
         model.predict(frame(new.drop(columns="smoking")))
 
 
+def test_a_declared_covariate_is_trusted_and_keeps_its_units(tmp_path):
+    table = clinic(40).assign(amyloid=lambda rows: 60 * (rows.diagnosis == "AD") + np.sin(rows.index))
+    for units in ("centiloid", "SUVR"):
+        (tmp_path / f"{units}.tsv").write_text(f"column\trole\tunits\namyloid\tcovariate\t{units}\n")
+    result = bidsapp.evaluate(frame(table, dictionary=tmp_path / "centiloid.tsv"), covariates="amyloid", **QUICK)
+    assert not verdict_of(result).is_clear
+    assert result.tables["coefficients"].ratio.isna().all()
+    with pytest.raises(InputError, match="SUVR"):
+        result.models["ADvsCN"].predict(frame(table, dictionary=tmp_path / "SUVR.tsv"))
+
+
 def test_local_controls_need_no_covariates_to_adapt_it(trained):
     _, model = trained
     new = clinic(60, seed=2).assign(site="west", is_local=lambda rows: (rows.diagnosis == "CN") & (rows.index < 30))
