@@ -48,6 +48,7 @@ Part = Literal["primary", "covariates", "features", "without_scores", "baseline"
 HALVES = ("the covariates", "the features")
 _WITHOUT_SCORES = "_without_scores"
 _MOST_SCORES_NAMED = 4
+_MOST_COVARIATES_NAMED = 3  # in a model's title
 _PARTS_TABLE = "The whole and its parts"
 
 
@@ -296,7 +297,7 @@ def _with_covariates(models: list[Model], preparation: Preparation, target: Targ
     layout, names = preparation.layout, preparation.recipe.covariates
     features, *others = models
     covariates = [layout.covariates[name] for name in names]
-    titles = in_words(block.title for block in covariates)
+    titles = in_words(block.title for block in covariates) if len(names) <= _MOST_COVARIATES_NAMED else "covariates"
     halves = [_ridge_on(preparation.inputs([], tuple(names)), target), features.estimator]
     members = list(zip(HALVES, halves, strict=True))
     # The baseline holds the covariates, and needs no model of its own unless it holds more.

@@ -8,10 +8,10 @@ from bidsapp.analysis.coefficients import SCORE_TERM
 from bidsapp.analysis.summary import ContrastSummary
 from bidsapp.report.pages import Table
 from bidsapp.report.view import ContrastView
-from bidsapp.wording import estimate, quantity
+from bidsapp.wording import number, quantity
 
 _MOST_ROWS_SHOWN = 15
-_LEAST_PLAIN_RATIO = 0.1  # below it, two decimals would hold too few digits
+_LEAST_PLAIN_RATIO = 0.1  # a smaller ratio, or a narrower interval, needs more than two decimals
 
 
 def coefficient_tables(view: ContrastView) -> Iterator[Table]:
@@ -24,15 +24,19 @@ def coefficient_tables(view: ContrastView) -> Iterator[Table]:
         "saved model's weights, and show no cause."
     )
 
-    def written(value: float) -> str:
-        return estimate(value) if scorer.ratio_name and _LEAST_PLAIN_RATIO <= value < 10 else quantity(value)
+    def written(value: float, width: float) -> str:
+        if not (scorer.ratio_name and _LEAST_PLAIN_RATIO <= value < 10):
+            return quantity(value)
+        return number(value, 3 if width < _LEAST_PLAIN_RATIO else 2)
 
     for outcome, own in table.groupby("outcome", sort=False) if len(table) else ():
         rows = []
         for row in own.to_dict("records"):
             title = "the features' score" if row["term"] == SCORE_TERM else view.analysis.summary.title_of(row["term"])
-            figure = (written(row["ratio"]), f"{written(row['ci_low'])} to {written(row['ci_high'])}")
-            cell = figure if pd.isna(row["note"]) else ("n/a", row["note"])
+            ratio, low, high = (
+                written(row[key], row["ci_high"] - row["ci_low"]) for key in ("ratio", "ci_low", "ci_high")
+            )
+            cell = (ratio, f"{low} to {high}") if pd.isna(row["note"]) else ("n/a", row["note"])
             rows.append([title[0].upper() + title[1:], row["unit"], cell, str(row["n"])])
         is_folded = len(rows) > _MOST_ROWS_SHOWN
         columns = ["Term", "Unit", f"{name}, with its 95% interval", "People"]

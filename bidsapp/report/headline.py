@@ -156,11 +156,11 @@ def _added_value(view: ContrastView, gain: Gain | None) -> str:
     covariates, scorer = in_words(view.verdict.covariates), view.target.scorer
     if gain is None:
         return f"These people cannot show whether the features add to {covariates}."
-    difference = gain.difference
+    difference, those = gain.difference, covariates if len(view.verdict.covariates) == 1 else "those"
     return (
         f"{_GAINS[gain.conclusion][not gain.is_imaging]} to {covariates} ({p_equals(gain.p_value)}): the model's "
         f"{scorer.gain.words} is {estimate(gain.combined.value)}, against {estimate(gain.baseline.value)} for "
-        f"{covariates} alone, a change of {signed(difference.value)} "
+        f"{those} alone, a change of {signed(difference.value)} "
         f"(95% interval {signed_interval(difference.ci_low, difference.ci_high)})"
         f"{flattery(gain, 'the covariates')}."
     )
