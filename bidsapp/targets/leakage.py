@@ -1,6 +1,6 @@
 """Finds the columns that would give the answer away, and takes them out of the blocks."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +8,8 @@ import pandas as pd
 
 from bidsapp.blocks.choice import Choice
 from bidsapp.clinical.column_roles import is_about_the_future, words_of
-from bidsapp.clinical.dictionary import NONE, OpenQuestions, Question, Role
-from bidsapp.clinical.leakage import separating_columns
+from bidsapp.clinical.dictionary import NONE, Column, OpenQuestions, Question, Role
+from bidsapp.clinical.leakage import roles_by_values, separating_columns
 from bidsapp.clinical.tables import column_key
 from bidsapp.clinical.variables import VARIABLES
 from bidsapp.clinical.visit_columns import is_after_first_visit
@@ -22,6 +22,7 @@ from bidsapp.targets.base import Target
 
 _LEAST_ROWS = 12  # for a column to rise with another by no accident
 _AS_GOOD_AS_EQUAL = 0.95  # a correlation that leaves room for ages in whole years
+_OF_THE_ANSWER = (Role.LABEL_COPY, Role.ONE_GROUP, Role.SEPARATES, Role.OUTCOME, Role.EVENT, Role.LAST_CONTACT)
 
 
 def without_leaks(
@@ -106,19 +107,61 @@ def without_separators(cohort: Cohort, features: Sequence[str], targets: Sequenc
     return cohort.with_findings(ClassGivenAway(columns=found))
 
 
+def refuse_leaks(cohort: Cohort, covariates: Sequence[str], target: Target) -> None:
+    """Raise `InputError` if one of a model's covariates gives the outcome away."""
+    cohort = replace(cohort, visits=tuple(visit for visit in cohort.visits if target.outcome_of(visit) is not None))
+    for name in map(cohort.covariate_name, covariates):
+        entry = cohort.entry_of(name)
+        why, remedy = target.leak_in(cohort, name), "Leave it out of --covariates"
+        if entry.is_declared and entry.stated.role in _OF_THE_ANSWER:
+            why = f"the dictionary gives it the role {entry.stated.role}"
+        elif not why and not entry.is_declared:
+            why = _why_it_tells_the_groups(cohort, name, target)
+            remedy += f" or, if it did not define the groups, declare the role of {entry.name} (--dictionary)"
+        if why:
+            raise InputError(f"The covariate {name} would give the answer away: {why}. {remedy}.")
+
+
+def _why_it_tells_the_groups(cohort: Cohort, covariate: str, target: Target) -> str | None:
+    """Judge a covariate as a table's columns are judged, by each person's first visit."""
+    if len(target.groups) < 2:
+        return None
+    firsts = np.unique([visit.person for visit in cohort.visits], return_index=True)[1]
+    groups = target.group_codes(np.array([target.outcome_of(cohort.visits[row]) for row in firsts]))
+    cells = cohort.covariates[covariate].iloc[firsts]
+    codes = np.where(cells.isna(), np.nan, pd.factorize(cells)[0])
+    reasons = [why for role, why in roles_by_values(codes[None], groups).values() if role in _OF_THE_ANSWER]
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
+    reasons += [f"it {why}" for why in separating_columns(numbers[None], groups, target.groups).values()]
+    return reasons[0] if reasons else None
+
+
+def is_as_good_as(values: np.ndarray, truth: np.ndarray) -> bool:
+    """Tell whether the values only recode a number, or follow it as closely as a year of birth follows the age."""
+    return _recodes(values, truth) or _runs_with(values, truth) or _runs_with(-values, truth)
+
+
 def foretelling_columns(cohort: Cohort, features: Sequence[str]) -> set[str]:
     """Return the features that were not known at the scan: those of a later visit, and those named like outcomes."""
-    later = set()
-    for block in blocks_in_use(cohort, features):
-        for name, entry in cohort.entries_of(block).items():
-            is_cleared = entry.visit.casefold() == NONE or (entry.is_declared and entry.role is Role.MEASUREMENT)
-            if is_after_first_visit(entry) or (not is_cleared and is_about_the_future(name)):
-                later.add(name)
-    return later
+    entries = (item for block in blocks_in_use(cohort, features) for item in cohort.entries_of(block).items())
+    return {name for name, entry in entries if _foretells(name, entry)}
 
 
-def follow_up_columns(cohort: Cohort) -> set[str]:
-    """Return the columns that hold how long people were followed for an event, or their age by then."""
+def why_not_known_at_scan(cohort: Cohort, covariate: str) -> str | None:
+    """Say so if a covariate is of a later visit, or named like an outcome."""
+    return "it seems to come from after the scan" if _foretells(covariate, cohort.entry_of(covariate)) else None
+
+
+def _foretells(name: str, entry: Column) -> bool:
+    is_cleared = entry.visit.casefold() == NONE or (entry.is_declared and entry.role is Role.MEASUREMENT)
+    return is_after_first_visit(entry) or (not is_cleared and is_about_the_future(name))
+
+
+def follow_up_columns(cohort: Cohort, tables: Iterable[pd.DataFrame] | None = None) -> set[str]:
+    """Return the columns that hold how long people were followed for an event, or their age by then.
+
+    The `tables` of numbers are indexed by `Visit.row`. By default they are those of the blocks.
+    """
     followed = tuple(visit for visit in cohort.visits if visit.outcome is not None)
     if not followed:
         return set()
@@ -126,9 +169,8 @@ def follow_up_columns(cohort: Cohort) -> set[str]:
     ages = replace(cohort, visits=followed).cells_of("age").to_numpy(float)
     rows = [visit.row for visit in followed]
     found = set()
-    for lookup in cohort.block_tables.values():
-        for column, cells in zip(lookup.values.columns.tolist(), lookup.values.to_numpy(float).T, strict=True):
-            values = cells[rows]
+    for table in tables or (lookup.values for lookup in cohort.block_tables.values()):
+        for column, values in zip(table.columns.tolist(), table.reindex(rows).to_numpy(float).T, strict=True):
             if _runs_with(values, years) or _runs_with(values - ages, years):
                 found.add(str(column))
     return found

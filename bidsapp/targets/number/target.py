@@ -16,7 +16,7 @@ from bidsapp.errors import InputError
 from bidsapp.learn import GapRegressor
 from bidsapp.targets.answers import AnswerRules, Limits
 from bidsapp.targets.base import Request, Target, TargetTraits, TargetWording, require_clear_columns
-from bidsapp.targets.leakage import holds_words_of, without_leaks
+from bidsapp.targets.leakage import holds_words_of, is_as_good_as, without_leaks
 from bidsapp.targets.number.scoring import NumberScorer
 from bidsapp.wording import estimate, percent, quantity
 
@@ -110,7 +110,7 @@ class Number(Target):
     @property
     def units(self) -> str:
         """Return the number's units, or an empty string where they are not known."""
-        return _UNITS.get(self.variable, "points" if is_test_score(self.column) else "")
+        return units_of(self.variable, self.column)
 
     @property
     def possible_range(self) -> tuple[float, float]:
@@ -145,12 +145,22 @@ class Number(Target):
         hidden = (*cohort.label_covariates, cohort.covariate_name(self.variable))
         return replace(cohort, label_covariates=hidden), self
 
+    def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
+        values = pd.to_numeric(cohort.covariates[covariate], errors="coerce").to_numpy(float)
+        truth = np.array([visit.outcome for visit in cohort.visits], dtype=float)
+        return f"it all but repeats {self.column}" if is_as_good_as(values, truth) else None
+
     def demographics(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
         return {self.variable: outcomes}
 
     def _measures_the_same(self, column: str) -> bool:
         names = (self.column, self.variable, *(_TELL_THE_AGE if self.variable == "age" else ()))
         return any(holds_words_of(column, name) for name in names)
+
+
+def units_of(variable: str, column: str) -> str:
+    """Return the units that follow from a variable's name or its column's, or an empty string if none do."""
+    return _UNITS.get(variable, "points" if is_test_score(column) else "")
 
 
 def with_numbers(cohort: Cohort, column: str) -> Cohort:
