@@ -13,7 +13,7 @@ from bidsapp.analysis.error_tables import gaps_table, with_gap_groups
 from bidsapp.analysis.performance import Scored, Tables, predictions_table, with_intervals
 from bidsapp.analysis.subgroups import grouping_rows
 from bidsapp.analysis.tasks import Members, Task
-from bidsapp.learn.inspection import CURVED_NOTE, ByBlock
+from bidsapp.learn.inspection import CURVED_NOTE, NORMED_NOTE, ByBlock
 from bidsapp.parallel import run_tasks
 from bidsapp.recipes.building import Model
 from bidsapp.settings import Resources
@@ -67,9 +67,11 @@ class CrossValidation:
     patterns: FoldSums = field(default_factory=FoldSums)
 
     def event_counts(self) -> dict[str, dict[str, int]]:
-        """Count, by model and event, the splits in which a fit curved, or could not do as planned."""
+        """Count, by model and event, the splits in which a fit curved, used a norm, or could not do as planned."""
         return {
-            name: Counter(event for fit in fits for event in (*_FIT_EVENTS, CURVED_NOTE) if fit.notes.get(event))
+            name: Counter(
+                event for fit in fits for event in (*_FIT_EVENTS, CURVED_NOTE, NORMED_NOTE) if fit.notes.get(event)
+            )
             for name, fits in self.fits.items()
         }
 

@@ -21,7 +21,7 @@ from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.layout import Layout
 from bidsapp.learn import Standardize
 from bidsapp.learn.fitting import chain, decide_shared, fit_shared, fitted_steps, reseeded
-from bidsapp.learn.inspection import FORCED
+from bidsapp.learn.inspection import FORCED, has_normed
 from bidsapp.learn.samples import Samples
 from bidsapp.models.card import AddedValue, Card, Conformal, ControlGroup, Performance, TrainingCohort, ValidationScheme
 from bidsapp.models.contributions import score_covariances
@@ -54,6 +54,7 @@ class _Fitted:
     controls: ControlGroup
     points: list[OperatingPoint]
     scores: np.ndarray
+    has_normed: bool
 
 
 def fit_final_model(
@@ -76,8 +77,9 @@ def fit_final_model(
     layout = task.preparation.layout
     typical = {block.name: task.preparation.standardized(block) for block in task.primary.blocks}
     forced = (*recipe.primary.forced, *recipe.covariates)
-    if forced:
-        typical[FORCED] = chain([task.preparation.inputs([], forced), Standardize()])
+    for_norm = ("age",) if task.preparation.has_norm(recipe.primary) else ()
+    if forced or for_norm:
+        typical[FORCED] = chain([task.preparation.inputs([], forced or for_norm), Standardize()])
     estimator = reseeded(task.primary.estimator, recipe.validation.seed)
     problem = members.problem
     points = partial(
@@ -106,6 +108,7 @@ def fit_final_model(
     is_control = controls.is_member[rows]
     if not fitted.controls.no_norms and is_control.any():
         fitted.controls.optimism = (fitted.scores[rows] - scores)[is_control].mean(axis=0).tolist()
+    covariates += for_norm if fitted.has_normed else ()
     layout = _shareable(layout, covariates, members.covariates, people)
     levels = {name: layout.covariates[name].geometry.names for name in recipe.covariates}
     card = Card(
@@ -219,7 +222,7 @@ def _fit(
     trees = encoded(encoder, estimator, fitted, covariances, norms)
     saved_steps = [step for tree in (estimator, *fitted.values()) for step in fitted_steps(tree)]
     holds_individuals = any(step.holds_individuals for step in saved_steps)
-    return _Fitted(trees, encoder.arrays, holds_individuals, far, control_group, points, scores)
+    return _Fitted(trees, encoder.arrays, holds_individuals, far, control_group, points, scores, has_normed(estimator))
 
 
 def _performance(rows: pd.DataFrame) -> dict[Any, Any]:

@@ -17,10 +17,13 @@ from bidsapp.learn.holders import Hierarchy, Wrapper
 from bidsapp.learn.preprocessing import Standardize
 from bidsapp.learn.projections import PrincipalComponents
 from bidsapp.learn.samples import Samples
+from bidsapp.learn.trends import Detrended
 from bidsapp.learn.tuning import GridSearch, Tuned
 
 ByBlock = dict[str, np.ndarray]
-CURVED_NOTE = "curved"  # what a fit notes if it `has_curved`
+# A fit notes these if it `has_curved`, and if it `has_normed`.
+CURVED_NOTE = "curved"
+NORMED_NOTE = "normed"
 FORCED = "forced covariates"  # the name of a part whose columns are no candidates for selection
 
 
@@ -32,6 +35,8 @@ def linear_weights(fitted: Any, samples: Samples | None = None) -> ByBlock | Non
     first, *later = steps_of(fitted)
     if isinstance(first, Wrapper):
         by_block = linear_weights(first.members_[0], samples)
+        if by_block and isinstance(first, Detrended) and first.reads_covariates:
+            by_block[FORCED] = by_block.get(FORCED, 0) + steps_of(first.members_[1])[-1].gain_[:, None] * first.slopes_
         return by_block and {name: weights * first.scale_ for name, weights in by_block.items()}
     if isinstance(first, Stacking):
         return _fused_weights(first, samples)
@@ -44,6 +49,13 @@ def linear_weights(fitted: Any, samples: Samples | None = None) -> ByBlock | Non
 def has_curved(fitted: Any) -> bool:
     """Return whether some ridge within the model has curved."""
     return any(isinstance(step, Curved) and not step.is_linear for step in fitted_steps(fitted))
+
+
+def has_normed(fitted: Any) -> bool:
+    """Return whether some member within the model has chosen to count its scores from a norm."""
+    return any(
+        isinstance(step, Detrended) and step.reads_covariates and not step.in_full for step in fitted_steps(fitted)
+    )
 
 
 def selected_features(fitted: Any) -> ByBlock | None:
@@ -71,7 +83,7 @@ def collect_notes(fitted: Any) -> dict[str, float]:
             gathered.setdefault(name, []).append(float(value))
     failures = ("fallback", "unconverged")
     notes = {name: max(values) if name in failures else float(np.median(values)) for name, values in gathered.items()}
-    return notes | ({CURVED_NOTE: 1.0} if has_curved(fitted) else {})
+    return notes | {name: 1.0 for name, has in ((CURVED_NOTE, has_curved), (NORMED_NOTE, has_normed)) if has(fitted)}
 
 
 def _unwrapped(fitted: Any) -> list[Any]:

@@ -147,7 +147,8 @@ class SavedModel:
         if not self.card.model_covariates:
             return {}
         stack = self.estimator.members_[0] if isinstance(self.estimator, Wrapper) else self.estimator
-        return dict(zip(("covariates", "features"), stack.members_, strict=True))
+        covariates, detrended = stack.members_
+        return {"covariates": covariates, "features": detrended.members_[0]}
 
     @property
     def used_layout(self) -> Layout:

@@ -32,6 +32,7 @@ from bidsapp.learn import (
 )
 from bidsapp.learn.fitting import chain, fingerprint
 from bidsapp.learn.inspection import FORCED
+from bidsapp.learn.trends import Detrended, WithinRange
 from bidsapp.recipes.given import GIVEN, GivenEstimator
 from bidsapp.recipes.registry import STEPS, step_for_numbers
 from bidsapp.recipes.schema import BASELINE, CLINICAL, COMBINED, COVARIATES_ALONE, ModelSpec, Recipe, StepSpec
@@ -86,6 +87,16 @@ class Preparation:
         if forced:
             parts.append((FORCED, Concatenate(self._regressors(forced))))
         return Concatenate(parts)
+
+    def has_norm(self, spec: ModelSpec) -> bool:
+        """Return whether a model may count from the norm for age. Whoever names covariates has made that choice."""
+        is_decided = self.recipe.covariates or "age" in self.recipe.adjust
+        return spec.norm_for_age and "age" in self.layout.covariates and not is_decided
+
+    def with_norm_for_age(self, estimator: BaseEstimator) -> Detrended:
+        """Return the estimator with the choice to count its scores from what is usual for the age."""
+        age = Concatenate([(name, chain([part, WithinRange()])) for name, part in self._regressors(["age"])])
+        return Detrended(estimator, chain([Concatenate([(FORCED, age)]), Standardize()]))
 
     def covariate_inputs(self) -> Concatenate:
         """Return the baseline model's first step, which gives each of its covariates unchanged."""
@@ -301,7 +312,9 @@ def _with_covariates(models: list[Model], preparation: Preparation, target: Targ
     features, *others = models
     covariates = [layout.covariates[name] for name in names]
     titles = in_words(block.title for block in covariates) if len(names) <= _MOST_COVARIATES_NAMED else "covariates"
-    halves = [_ridge_on(preparation.inputs([], tuple(names)), target), features.estimator]
+    inputs = preparation.inputs([], tuple(names))
+    # Weights are never negative. Only without its own trend does the score let a covariate cancel noise in it.
+    halves = [_ridge_on(inputs, target), Detrended(features.estimator, chain([inputs, Standardize()]), in_full=True)]
     members = list(zip(HALVES, halves, strict=True))
     # The baseline holds the covariates, and needs no model of its own unless it holds more.
     baseline = _baselines(models, preparation, target)[:1] if set(layout.baseline) > set(names) else []
@@ -353,12 +366,16 @@ class _Builder:
         if not self.spec.joins_tables or len(tables) < 2:
             return self._estimator_of("fusion")(members)
         together = replace(self, blocks=tables, widths=tuple(block.geometry.n_columns for block in tables))
-        members.append((JOINED, together._for_complete_rows(steps)))
+        members.append((JOINED, together._member(steps)))
         return self._estimator_of("fusion")(members, joined=list(_by_spec(tables)))
 
     def _members(self, steps: list[StepSpec]) -> list[tuple[str, BaseEstimator]]:
         blocks_of = _by_spec(self.blocks)
-        return [(name, replace(self, blocks=blocks)._for_complete_rows(steps)) for name, blocks in blocks_of.items()]
+        return [(name, replace(self, blocks=blocks)._member(steps)) for name, blocks in blocks_of.items()]
+
+    def _member(self, steps: list[StepSpec]) -> BaseEstimator:
+        member = self._for_complete_rows(steps)
+        return self.preparation.with_norm_for_age(member) if self.preparation.has_norm(self.spec) else member
 
     def _step(self, spec: StepSpec) -> BaseEstimator:
         if spec.step == GIVEN and self.preparation.given:

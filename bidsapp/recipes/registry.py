@@ -19,6 +19,7 @@ from bidsapp.learn.fitting import steps_of
 from bidsapp.learn.foreign import ForeignClassifier, ForeignRegressor
 from bidsapp.learn.fusion import Stacking
 from bidsapp.learn.holders import Wrapper
+from bidsapp.learn.trends import Detrended, WithinRange
 from bidsapp.learn.tuning import GridSearch
 
 HOLDERS = ("tune", "fusion", "hierarchy")  # they hold further `steps`
@@ -117,6 +118,8 @@ STEPS = {
     ),
     "estimator": Entry(ForeignClassifier, "the authors' estimator", for_numbers="estimator_regressor"),
     "estimator_regressor": Entry(ForeignRegressor, "the authors' estimator", is_placed=True),
+    "detrended": Entry(Detrended),
+    "within_range": Entry(WithinRange),
     "gap": Entry(learn.GapRegressor),
     "martingale_risk": Entry(learn.MartingaleRisk),
     "columns": Entry(learn.ColumnRange),
@@ -223,6 +226,11 @@ def describe_steps(estimator: BaseEstimator, grid: Mapping[str, Sequence] | None
 def _further_sentences(step: BaseEstimator) -> Iterator[str]:
     if isinstance(step, Stacking) and step.joined:
         yield "One more model read all tables of regions and variables together, and had half of their weight."
+    if isinstance(step, Stacking) and isinstance(step.members[0][1], Detrended):
+        yield (
+            "A block's score was counted from the norm for age, as far as the outcome did not follow age too and that "
+            "lowered the error of left-out training people. The norm was a line over the training ages."
+        )
     if isinstance(step, Curved):
         yield (
             f"A ridge of up to {MOST_FEATURES} features was mixed with one on random Fourier features (Rahimi 2007) "

@@ -165,6 +165,7 @@ class ModelSpec(_Section):
     min_classes: int = 2
     forced: list[Covariate] = []
     joins_tables: bool = False  # whether a fusion has one more member, for all blocks of regions and variables
+    norm_for_age: bool = False  # whether a fusion's members may count from what is usual for the age
     steps: list[StepSpec]
 
     @property
@@ -177,8 +178,8 @@ class ModelSpec(_Section):
         check_pipeline(self.steps)
         if self.for_each and (self.role == "primary" or "{block}" not in self.name):
             raise ValueError('a model with for_each is a comparison, and has "{block}" in its name.')
-        if self.joins_tables and not self.fuses_blocks:
-            raise ValueError('joins_tables needs a "fusion" step.')
+        if (self.joins_tables or self.norm_for_age) and not self.fuses_blocks:
+            raise ValueError('joins_tables and norm_for_age need a "fusion" step.')
         used = {inner.step for step in self.steps for inner in step.walk()}
         if self.forced and used - _KEEP_FORCED:
             raise ValueError("only correlation_filter, elastic_net and stepwise can keep forced covariates.")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.learn.fusion import SHARE_NOTE
-from bidsapp.learn.inspection import CURVED_NOTE
+from bidsapp.learn.inspection import CURVED_NOTE, NORMED_NOTE
 from bidsapp.recipes.building import HALVES, JOINED
 from bidsapp.recipes.registry import STEPS, setting_in_words
 from bidsapp.report.charts import Axis, Histogram, Intervals, Spreads
@@ -30,6 +30,7 @@ FIT_EVENTS = {
     "separated": "the regression separated the training set perfectly",
     "unconverged": "a solver stopped before it had converged",
     CURVED_NOTE: "the model curved, since that clearly lowered its error among the training people",
+    NORMED_NOTE: "the model allowed for age, since age went with its score more than with the outcome",
 }
 _CAUTION = (
     "The primary model was named before any result. The best row of a table is partly lucky, "
