@@ -14,6 +14,8 @@ from bidsapp.analysis import (
     permutations,
 )
 from bidsapp.learn.fitting import fitted_steps
+from bidsapp.learn.inspection import has_normed
+from bidsapp.learn.trends import Detrended
 from bidsapp.targets import scoring
 from bidsapp.targets.classes import scoring as class_scoring
 from bidsapp.validation import evaluation
@@ -60,6 +62,8 @@ PREPARATION = {
     "always (kept|keeping)": lambda step: getattr(step, "n_forced", 0) > 0,
     "random Fourier": of_class("CurvedRidge"),
     "One more model": lambda step: is_fusion(step) and bool(step.joined),
+    "counted from the norm for age": lambda step: isinstance(step, Detrended) and not step.in_full,
+    "the model allowed for age": has_normed,
     "the model curved": lambda step: not getattr(step, "is_linear", True),
     "no feature passed": lambda step: getattr(step, "fell_back_", False),
     "before it had converged": lambda step: not getattr(step, "converged_", True),

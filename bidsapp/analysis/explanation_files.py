@@ -11,6 +11,7 @@ from bidsapp.cohort.layout import Layout
 from bidsapp.errors import listing
 from bidsapp.learn import ColumnRange, ComBat, Concatenate, Logarithm, RegressOut
 from bidsapp.learn.fitting import steps_of
+from bidsapp.learn.trends import Detrended
 from bidsapp.models.answers import ExplainedVisit, ModelAnswers
 from bidsapp.recipes.registry import STEP_NAMES, Correction, StepDescription
 from bidsapp.store.names import PEOPLE_FOLDER
@@ -100,6 +101,9 @@ def saved_steps(estimator: BaseEstimator) -> list[StepDescription]:
     descriptions = []
     for step in steps_of(estimator):
         if isinstance(step, Concatenate):
+            continue
+        if isinstance(step, Detrended):
+            descriptions += saved_steps(step.members_[0])
             continue
         members = getattr(step, "members_", ())
         held = saved_steps(members[0]) if members else []  # a recipe gives every member the same steps

@@ -39,9 +39,13 @@ class RisingCurves:
 
     @classmethod
     def fit(cls, scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> "RisingCurves":
-        """Fit one curve to each column by least squares, with as many rows in each segment."""
-        knots = np.sort(scores.T)[:, np.arange(1, _SEGMENTS) * len(scores) // _SEGMENTS]
+        """Fit one curve to each column by least squares, with as much weight in each segment."""
         shares = weights / weights.sum()
+        order = np.argsort(scores.T)
+        reached = np.cumsum(shares[order], axis=1)
+        # The margin keeps rounding from deciding between two people.
+        places = np.column_stack([(reached < end / _SEGMENTS + 1e-9).sum(axis=1) for end in range(1, _SEGMENTS)])
+        knots = np.take_along_axis(scores.T, np.take_along_axis(order, places, axis=1), axis=1)
         segments = _segments(scores, knots)
         means = segments @ shares
         segments -= means[..., None]
@@ -232,6 +236,8 @@ class CurvedRidge(Curved, GramRidge):
         The weight of each cosine and sine. It has no columns if they gave no clear gain.
     mean_, sd_ : ndarray of shape (n_features,)
         The features' training moments, which place the waves. They are empty if the fit `is_linear`.
+    knots_, slopes_, levels_ : ndarray
+        They hold no curve, since that would change no class.
     penalty_, held_out_scores_, classes_, n_features_in_, feature_names_in_
         They are those of `GramRidge`.
 
@@ -265,7 +271,7 @@ class CurvedRidgeRegressor(Curved, GramRidgeRegressor):
 
     Attributes
     ----------
-    coef_, intercept_, wave_coef_, mean_, sd_
+    coef_, intercept_, wave_coef_, mean_, sd_ : ndarray
         They are those of `CurvedRidge`, with one score.
     knots_, slopes_, levels_ : ndarray of shape (1, 5), (1, 6) and (1,)
         The rising curve's straight segments. The first two have no columns if it gave no clear gain.

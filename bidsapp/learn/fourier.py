@@ -16,17 +16,17 @@ from bidsapp.learn.samples import Samples
 
 PENALTY = 0.4  # as a multiple of the rows' mean squared distance from their centre, among the waves
 CLIP = 3  # in SDs. Someone far out in one feature would otherwise be like nobody.
-# The kernel's error falls with the frequencies for each row, and the work grows with their product.
-_FREQUENCIES_PER_ROW = 16
+# The kernel's error falls with the frequencies for each person, and the work grows with their product.
+_FREQUENCIES_PER_PERSON = 16
 _MOST_PHASES = 1 << 20
 _FREQUENCIES = (512, 4096)
 _ROWS_AT_ONCE = 512
 _ROUNDING = 1e-5  # of the sum of squares. From 40,000 people on, a smaller penalty would drown in it.
 
 
-def n_frequencies(n_rows: int) -> int:
+def n_frequencies(n_people: int) -> int:
     """Return the number of frequencies for a training set of this size. Each gives a cosine and a sine."""
-    return int(np.clip(min(_FREQUENCIES_PER_ROW * n_rows, _MOST_PHASES // n_rows), *_FREQUENCIES))
+    return int(np.clip(min(_FREQUENCIES_PER_PERSON * n_people, _MOST_PHASES // n_people), *_FREQUENCIES))
 
 
 @lru_cache(maxsize=8)
@@ -50,7 +50,7 @@ class Waves:
     @classmethod
     def of(cls, train: Samples) -> "Waves":
         """Return the waves for these training rows."""
-        return cls(*column_moments(train.values(), train.weights), n_frequencies(len(train)))
+        return cls(*column_moments(train.values(), train.weights), n_frequencies(round(train.weights.sum())))
 
     def at(self, values: np.ndarray) -> np.ndarray:
         """Return the waves (n_rows, 2 * n_frequencies) of these rows. Single precision makes them much quicker."""

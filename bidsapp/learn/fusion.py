@@ -318,7 +318,7 @@ class PartialFusion(Stacking, ProbabilisticClassifier):
     """
 
     exported = (*Fusion.exported, "spans", *_MOMENTS)
-    constraints: ClassVar = Fusion.constraints | {"spans": _SPANS}
+    constraints: ClassVar = {"members": NAMED_CLASSIFIERS, "spans": _SPANS, "random_state": RANDOM_STATE}
     _fit_blend = staticmethod(blend_incomplete_classes)
 
     def __init__(self, members: Members = (), spans: Spans = (), random_state: RandomStateLike = 0) -> None:
@@ -377,7 +377,7 @@ class RegressionFusion(Stacking, Regressor):
     """
 
     exported = ("members_", "weights_", "slope_", "intercept_", "spans", *_MOMENTS, "centres_", "least_weight_")
-    constraints: ClassVar = PartialFusion.constraints | {"members": NAMED_REGRESSORS}
+    constraints: ClassVar = Fusion.constraints | {"members": NAMED_REGRESSORS, "spans": _SPANS}
     _fit_blend = staticmethod(blend_numbers)
 
     def __init__(

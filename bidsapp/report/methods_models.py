@@ -179,7 +179,10 @@ def primary_sentences(summary: Summary, contrast: ContrastSummary) -> Iterator[s
     features = "" if is_on_all else f" Its features were {in_words(_titles(summary, primary))}."
     steps = _pipeline(contrast.steps, with_settings=True)
     if covariates := in_words(map(summary.title_of, contrast.covariates)):
-        steps += f"; its score was stacked with that of a ridge model of {covariates}, after standardisation"
+        steps += (
+            "; its score, less its linear trend with the covariates, was stacked with that of a ridge model of "
+            f"{covariates}, after standardisation"
+        )
     yield f"The primary model, named in advance, applied {steps}.{features}"
     yield from estimator_sentences(summary)
     if primary.forced:
@@ -204,6 +207,8 @@ def saved_model_sentences(summary: Summary) -> Iterator[str]:
     """Describe the steps of the model that was applied, and how it prepares its blocks."""
     assert summary.explanation
     yield f"It applied {_pipeline(summary.explanation.steps, is_saved=True)}."
+    if summary.explanation.has_normed:
+        yield "Its scores were counted in part from the norm for age, within the ages of its training."
     if summary.explanation.corrections:
         yield from _corrections(summary, summary.explanation.corrections)
         yield "These steps used only what they had learned in training."

@@ -43,7 +43,7 @@ def test_the_waves_stand_in_for_a_gaussian_kernel():
 
 @pytest.mark.parametrize("n_frequencies", [8, 64])
 def test_the_ridge_on_waves_equals_refitting_without_each_person(n_frequencies, monkeypatch):
-    monkeypatch.setattr(fourier, "n_frequencies", lambda n_rows: n_frequencies)
+    monkeypatch.setattr(fourier, "n_frequencies", lambda n_people: n_frequencies)
     X, noise = features(50)
     people = np.arange(50) % 22
     samples = Samples.of(X, people)
@@ -110,6 +110,15 @@ def test_a_curved_effect_is_learned():
     assert CurvedRidge().fit(X, bands).score(new, np.digitize(new[:, 0], [-0.5, 0.5])) > 0.8
 
 
+def test_repeating_someones_rows_changes_no_curve():
+    X, noise = features(120)
+    people = np.repeat(np.arange(120), np.where(np.arange(120) % 4, 1, 5))
+    once = CurvedRidgeRegressor().fit(X, curved(X, noise))
+    repeated = CurvedRidgeRegressor().fit(X[people], curved(X, noise)[people], people)
+    assert once.wave_coef_.size
+    assert_allclose(repeated.predict(X), once.predict(X), atol=1e-3)
+
+
 def test_among_many_features_only_the_rising_curve_is_tried():
     rng = np.random.default_rng(0)
     age = rng.normal(size=600)
@@ -123,7 +132,7 @@ def test_among_many_features_only_the_rising_curve_is_tried():
 @pytest.mark.parametrize("n_rows", [200, 1500], ids=["more waves than rows", "fewer"])
 @pytest.mark.parametrize("estimator", [CurvedRidge(), CurvedRidgeRegressor()], ids=["classes", "number"])
 def test_a_batch_gives_each_labeling_its_own_fit(estimator, n_rows, monkeypatch):
-    monkeypatch.setattr(fourier, "n_frequencies", lambda n_rows: 150)
+    monkeypatch.setattr(fourier, "n_frequencies", lambda n_people: 150)
     X, noise = features(n_rows)
     labelings = np.array([noise, 50 + curved(X, noise), X[:, 0] + noise, np.exp(X[:, 0])])
     if isinstance(estimator, CurvedRidge):

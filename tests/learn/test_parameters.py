@@ -26,7 +26,7 @@ def test_every_parameter_has_a_constraint_that_its_default_meets(estimator):
     required = {name: value for name, value in held.items() if name in estimator.constraints}
     estimator(**required).check_parameters()
     for name in estimator.constraints:
-        for value in (-1, np.nan, "text", True):
+        for value in (-1, np.nan, "text", 1 if isinstance(getattr(estimator(), name), bool) else True):
             with pytest.raises(ValueError, match=f"^{name} of {estimator.__name__} must be"):
                 estimator(**required | {name: value}).check_parameters()
 

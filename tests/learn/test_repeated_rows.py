@@ -18,6 +18,7 @@ ESTIMATORS = [
     learn.ComBat(3, 1),
     learn.Concatenate([("all", learn.Standardize())]),
     learn.CorrelationFilter(),
+    learn.CurvedRidge(),
     learn.ELM(n_hidden=60, n_draws=2),
     learn.ForwardSelector(max_features=3),
     learn.Fusion([("all", RIDGE), ("some", chain([learn.ColumnRange(0, 5), learn.ELM(5, n_draws=1)]))]),
@@ -43,6 +44,7 @@ ESTIMATORS = [
 ]
 REGRESSION = chain([learn.Standardize(), learn.GramRidgeRegressor()])
 REGRESSORS = [
+    learn.CurvedRidgeRegressor(),
     learn.GapRegressor(REGRESSION),
     learn.GramRidgeRegressor(),
     learn.MartingaleRisk(REGRESSION),

@@ -163,7 +163,7 @@ def test_features_made_with_other_settings_are_refused(study, features, tmp_path
 def test_a_file_can_name_only_our_steps_and_hold_only_numbers(volumes, model, capsys):
     text = (model / "model.json").read_text()
     # Whoever edits a model can give it a new digest too.
-    content = json.loads(text.replace('"step": "ridge"', '"step": "os.system"'))
+    content = json.loads(text.replace('"step": "curved_ridge"', '"step": "os.system"'))
     del content["digest"], content["arrays_digest"]
     write_model_files(model, content, dict(np.load(model / "arrays.npz")))
     assert apply(volumes, model) == 2
