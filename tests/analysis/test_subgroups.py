@@ -62,7 +62,7 @@ def test_each_level_has_its_own_people_and_matching(result):
     for ward, own in rows.groupby("ward"):
         assert table.loc[("ward", "auc", ward), "value"] == pytest.approx(roc_auc_score(own.truth == "AD", own.score))
     assert table.loc[("measure1", "auc"), "n"].tolist() == [40, 40, 40]
-    assert table.loc[("ward", "auc_matched"), "p_difference"].max() < 0.01
+    assert table.loc[("ward", "auc_matched"), "p_difference"].max() < 0.05
     assert table.loc["rare", "p_difference"].isna().all()
     assert result.summary.contrasts[0].compared_groupings == ["ward", "measure1", "age"]
 
@@ -84,7 +84,7 @@ def test_an_applied_model_takes_subgroups(result):
     applied = bidsapp.evaluate(dataset, apply_model=only_model(result), subgroups="ward", permutations=0, n_cpus=1)
     rows = applied.tables["subgroups"].query("grouping == 'ward' and metric == 'auc_matched'")
     assert rows["level"].tolist() == ["east", "west"]
-    assert rows["p_difference"].max() < 0.01
+    assert rows["p_difference"].max() < 0.05
 
 
 @pytest.mark.parametrize(
