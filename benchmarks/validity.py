@@ -103,6 +103,7 @@ def main():
     studies = ("null", "covariate", "coverage", "power")
     parser.add_argument("--studies", nargs="+", choices=studies, default=studies)
     parser.add_argument("--targets", nargs="+", choices=QUESTIONS, default=list(QUESTIONS))
+    parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS), help="of the null study")
     parser.add_argument("--cohorts", type=int, default=300)
     parser.add_argument("--people", type=int, default=188, help="in each cohort, but for the coverage study")
     parser.add_argument("--n-cpus", type=int)
@@ -133,7 +134,7 @@ def main():
         print("On average: " + ", ".join(f"{name} {share:.3f}" for name, share in covered.mean().items()), flush=True)
         are_met += [covered.min(axis=None) >= LEAST_COVERED, covered.mean().max() <= MOST_COVERED_ON_AVERAGE]
     for kind, scenario in NULL_STUDIES:
-        if is_asked("null", kind):
+        if is_asked("null", kind) and scenario in arguments.scenarios:
             cohorts = partial(null_cohort, Population.of_oasis(root), arguments.people, kind, scenario)
             shares = means(f"{kind}, following {scenario}", cohorts)
             are_met.append(shares["gain significant"] <= MOST_REJECTED)
