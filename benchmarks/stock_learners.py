@@ -2,8 +2,8 @@
 
 Each stock learner gets all blocks side by side, prepared and standardised within its training set as `auto`'s are. For
 a time to an event the learners are scikit-survival's. A CPU time is that of fitting and scoring on all folds, with the
-tuning and without the preparation, which all share. A number's matched correlation is not counted from peers here, so it
-is a little lower than a report's for all learners.
+tuning and without the preparation, which all share. A number's matched correlation is not counted from peers here, so
+it is a little lower than a report's for all learners.
 """
 
 import argparse
