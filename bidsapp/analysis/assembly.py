@@ -46,7 +46,6 @@ from bidsapp.cohort.relevance import confounders_of
 from bidsapp.cohort.steps import screen_cohort
 from bidsapp.findings.saved_model import NoRecordOfIds
 from bidsapp.learn.fitting import takes_batches
-from bidsapp.learn.inspection import has_normed
 from bidsapp.models.answers import ModelAnswers
 from bidsapp.models.recognition import TRAINING
 from bidsapp.models.saved_model import SavedModel
@@ -219,7 +218,6 @@ def validate_externally(
     summary.explanation.same_site = plan.same_site
     summary.explanation.local_controls = list(plan.local_controls)
     summary.explanation.steps = saved_steps(explanation.model.halves.get("features", explanation.model.estimator))
-    summary.explanation.has_normed = has_normed(explanation.model.estimator)
     summary.explanation.corrections = saved_corrections(explanation.model.estimator, explanation.model.layout)
     summary.findings += study_findings(card, target, scoring)
     cohort_rows = cohort_table(cohort, cohort.descriptors, scoring.matrix)

@@ -19,15 +19,16 @@ from bidsapp.blocks.variables import Variables
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.layout import Layout
-from bidsapp.learn import Standardize
+from bidsapp.learn import Concatenate, Standardize
 from bidsapp.learn.fitting import chain, decide_shared, fit_shared, fitted_steps, reseeded
-from bidsapp.learn.inspection import FORCED, has_normed
+from bidsapp.learn.inspection import FORCED, has_curved, has_normed
 from bidsapp.learn.samples import Samples
 from bidsapp.models.card import AddedValue, Card, Conformal, ControlGroup, Performance, TrainingCohort, ValidationScheme
-from bidsapp.models.contributions import score_covariances
+from bidsapp.models.contributions import contribution_covariances, score_covariances
 from bidsapp.models.encoding import Encoder
 from bidsapp.models.flags import usual_distance
 from bidsapp.models.norms import LEAST_CONTROLS, Norm, ages_in, covariates_in
+from bidsapp.models.prepared import PreparedModel
 from bidsapp.models.recognition import TRAINING, digests_of, people_of, study_digest
 from bidsapp.models.saved_model import SavedModel, encoded
 from bidsapp.models.sites import acquisitions_of, shared_levels
@@ -127,6 +128,7 @@ def fit_final_model(
         covariates=covariates,
         model_covariates=recipe.covariates,
         levels={name: list(filter(None, names)) for name, names in levels.items() if len(names) > 1},
+        has_norm_for_age=fitted.has_normed,
         added_value=_added_value(gain) if gain else None,
         cohort=_training_cohort(members.covariates, people),
         validation=ValidationScheme(cv=recipe.validation.cv, repeats=contrast.repeats, folds=contrast.folds),
@@ -209,7 +211,12 @@ def _fit(
     fitted = {}
     far = {}
     covariances = {}
+    reads_covariates = any(
+        FORCED in dict(step.parts) for step in fitted_steps(estimator) if isinstance(step, Concatenate)
+    )
     for name, steps in typical.items():
+        if name == FORCED and not reads_covariates:
+            continue
         rows = _holders(samples, blocks[name]) if layout.keeps_incomplete and name in blocks else slice(None)
         holders = samples if isinstance(rows, slice) else samples.take_rows(rows, transient=False)
         fitted[name] = fit_shared(steps, holders, None)
@@ -217,6 +224,9 @@ def _fit(
         if name in blocks:
             far[name] = _FAR * usual_distance(fitted[name], holders)
     samples.memo.clear()
+    if has_curved(estimator):
+        prepared = PreparedModel(estimator, layout, fitted, problem.target)
+        covariances |= contribution_covariances(prepared, matrix, problem.rows[problem.first_rows])
     control_group, norms = _norms(problem, controls, ages, layout, list(blocks.values()), matrix)
     encoder = Encoder()
     trees = encoded(encoder, estimator, fitted, covariances, norms)

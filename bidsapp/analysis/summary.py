@@ -196,7 +196,6 @@ class ExplanationSummary(BaseModel):
     n_withheld: int  # visits
     steps: list[StepDescription] = []  # of the saved model
     corrections: list[Correction] = []
-    has_normed: bool = False  # whether it counts its scores from the norm for age
     same_site: bool = False
     local_controls: list[str] = []  # the criteria, if this analysis adapted the model
 

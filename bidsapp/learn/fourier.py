@@ -20,13 +20,16 @@ CLIP = 3  # in SDs. Someone far out in one feature would otherwise be like nobod
 _FREQUENCIES_PER_PERSON = 16
 _MOST_PHASES = 1 << 20
 _FREQUENCIES = (512, 4096)
+# From several times as many weights as the training table has values, a search can find its rows. So there are fewer.
+_VALUES_PER_FREQUENCY = 8
 _ROWS_AT_ONCE = 512
 _ROUNDING = 1e-5  # of the sum of squares. From 40,000 people on, a smaller penalty would drown in it.
 
 
-def n_frequencies(n_people: int) -> int:
+def n_frequencies(n_people: int, n_features: int) -> int:
     """Return the number of frequencies for a training set of this size. Each gives a cosine and a sine."""
-    return int(np.clip(min(_FREQUENCIES_PER_PERSON * n_people, _MOST_PHASES // n_people), *_FREQUENCIES))
+    useful = np.clip(min(_FREQUENCIES_PER_PERSON * n_people, _MOST_PHASES // n_people), *_FREQUENCIES)
+    return int(min(useful, max(n_people * n_features // _VALUES_PER_FREQUENCY, 1)))
 
 
 @lru_cache(maxsize=8)
@@ -50,7 +53,9 @@ class Waves:
     @classmethod
     def of(cls, train: Samples) -> "Waves":
         """Return the waves for these training rows."""
-        return cls(*column_moments(train.values(), train.weights), n_frequencies(round(train.weights.sum())))
+        return cls(
+            *column_moments(train.values(), train.weights), n_frequencies(round(train.weights.sum()), train.n_columns)
+        )
 
     def at(self, values: np.ndarray) -> np.ndarray:
         """Return the waves (n_rows, 2 * n_frequencies) of these rows. Single precision makes them much quicker."""

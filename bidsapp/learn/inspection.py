@@ -23,7 +23,7 @@ from bidsapp.learn.tuning import GridSearch, Tuned
 ByBlock = dict[str, np.ndarray]
 # A fit notes these if it `has_curved`, and if it `has_normed`.
 CURVED_NOTE = "curved"
-NORMED_NOTE = "normed"
+NORMED_NOTE = "allowed for age"
 FORCED = "forced covariates"  # the name of a part whose columns are no candidates for selection
 
 
@@ -52,7 +52,7 @@ def has_curved(fitted: Any) -> bool:
 
 
 def has_normed(fitted: Any) -> bool:
-    """Return whether some member within the model has chosen to count its scores from a norm."""
+    """Return whether some member within the model has chosen to count from a norm. A saved model's card tells."""
     return any(
         isinstance(step, Detrended) and step.reads_covariates and not step.in_full for step in fitted_steps(fitted)
     )

@@ -87,7 +87,7 @@ def _needs(step: Any, n_rows: int, width: int) -> tuple[int, int]:
     if isinstance(step, Ridge):
         remembered, working = (values, 3 * values) if width < n_rows else (3 * kernel, 3 * kernel)
         has_waves = isinstance(step, Curved) and width <= MOST_FEATURES
-        n_waves = 2 * n_frequencies(n_rows) * has_waves
+        n_waves = 2 * n_frequencies(n_rows, width) * has_waves
         waves = 2 * _SINGLE * n_rows * n_waves + _DOUBLE * min(n_rows, n_waves) ** 2
         return remembered + waves, max(working, waves)
     if isinstance(step, LinearSVM):

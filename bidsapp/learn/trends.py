@@ -9,14 +9,14 @@ from bidsapp.learn.base import Transformer, as_columns
 from bidsapp.learn.constraints import BOOLEAN, RANDOM_STATE, RandomStateLike, as_seed
 from bidsapp.learn.fitting import apply_shared, decide_shared, fit_shared, held_out_scores, score_batch
 from bidsapp.learn.holders import Wrapper
-from bidsapp.learn.preprocessing import reciprocal
+from bidsapp.learn.preprocessing import column_moments, reciprocal
 from bidsapp.learn.samples import Samples
 
 _LEAST_GAIN = 2  # in units of chi-squared. It is what Akaike's criterion asks of one more fitted number.
 
 
-class WithinRange(Transformer):
-    """Hold each column within its range in training, so that no trend is carried beyond the people who showed it."""
+class Winsorize(Transformer):
+    """Hold each column within two SDs of its training mean, so that no trend is carried beyond those who showed it."""
 
     exported = ("lowest_", "highest_")
     allows_missing = True
@@ -24,8 +24,8 @@ class WithinRange(Transformer):
     uses_labels = False
 
     def learn(self, samples: Samples, y: None) -> None:
-        values = samples.values()
-        self.lowest_, self.highest_ = np.fmin.reduce(values), np.fmax.reduce(values)
+        mean, sd = column_moments(samples.values(), samples.weights)
+        self.lowest_, self.highest_ = mean - 2 * sd, mean + 2 * sd
 
     def apply(self, samples: Samples, transient: bool) -> Samples:
         return samples.holding(np.clip(samples.values(), self.lowest_, self.highest_), transient=transient)
@@ -43,7 +43,7 @@ class Detrended(Wrapper):
         It gives the standardised covariates.
     in_full : bool, default=False
         By default only the share of the trend goes that the outcome does not follow too, and only if that lowers the
-        error of held-out training people. So the covariates never count for or against the outcome by themselves.
+        error of held-out training people. So the scores never gain a trend that they did not have.
     random_state : int, RandomState or None, default=0
         It seeds the inner folds of an estimator that gives no held-out scores of its own.
 

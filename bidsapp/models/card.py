@@ -146,6 +146,8 @@ class Card(BaseModel):
         What it reads.
     model_covariates : list of str
         The covariates that are predictors beside the features. `levels` has those of each that is a category.
+    has_norm_for_age : bool
+        Whether its scores are counted in part from what is usual for a person's age.
     added_value : AddedValue or None
         What the features added to those. It is None without any, or if too few people were alike.
     performance : dict of str to Performance
@@ -204,6 +206,7 @@ class Card(BaseModel):
     model_covariates: list[str] = []
     levels: dict[str, list[str]] = {}
     added_value: AddedValue | None = None
+    has_norm_for_age: bool = False
     points: list[OperatingPoint] = []
     performance_of_points: dict[str, dict[str, Performance]] = {}
     matched_on: list[str] = []
@@ -289,6 +292,8 @@ class Card(BaseModel):
                 covariate_spec(name).title + (f" ({', '.join(self.levels[name])})" if name in self.levels else "")
                 for name in self.model_covariates
             )
+        if self.has_norm_for_age:
+            facts["Age"] = "The score allows for what ageing alone does, so give each person's age."
         if self.patterns:
             parts = " ".join(f"{block}:{pattern}" for block, pattern in self.patterns.items())
             facts["Only these parts"] = f"The features were chosen by name (--features {parts})."

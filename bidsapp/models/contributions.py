@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from bidsapp.learn.fitting import apply_shared
-from bidsapp.learn.inspection import sampled_shapley
+from bidsapp.learn.inspection import FORCED, sampled_shapley
 from bidsapp.learn.preprocessing import reciprocal
 from bidsapp.learn.samples import Samples
 from bidsapp.models.prepared import Input, PreparedModel
@@ -96,6 +96,8 @@ def _candidates(part: Input, is_used: np.ndarray) -> sparse.csr_array:
 
 _MOST_PROBED = 2000  # features
 _PROBE = 2  # SDs to either side of the mean
+_MOST_SAMPLED = 150  # training people, whose contributions stand for everyone's
+_OF_CONTRIBUTIONS = "contributions of {}"  # among a model's covariances
 
 
 def score_covariances(typical: BaseEstimator, samples: Samples, scores: np.ndarray) -> np.ndarray:
@@ -104,21 +106,50 @@ def score_covariances(typical: BaseEstimator, samples: Samples, scores: np.ndarr
     return apply_shared(typical, samples).combine(weights[:, None] * (scores - weights @ scores)).astype(np.float32)
 
 
+def contribution_covariances(model: PreparedModel, matrix: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the covariances of a curved model's contributions with its scores, among some of the training rows.
+
+    A feature that matters at both of its extremes has no slope, and no covariance of its own with the score.
+    """
+    contributions = []
+    for row in rows[:: -(-len(rows) // _MOST_SAMPLED)]:
+        values = model.prepare(matrix[row])
+        weights = model.weights_towards(values)
+        if weights is None:
+            return {}
+        contributions.append((weights * np.nan_to_num(values - model.mean)[:, None]).astype(np.float32))
+    scores = np.array([own.sum(axis=0) for own in contributions])
+    covariances = np.einsum("nfs,ns->fs", contributions, scores - scores.mean(axis=0)) / len(scores)
+    return {_OF_CONTRIBUTIONS.format(name): covariances[part.span] for name, part in model.inputs.items()}
+
+
 def feature_shares(model: PreparedModel, covariances: Mapping[str, np.ndarray]) -> np.ndarray:
     """Return each feature's share of the variance of the training people's scores. The shares add up to 1.
 
-    It is the feature's slope times its covariance with the score (Pratt 1987), whatever the sign. A model of format 1
-    has no `covariances`, and its features are taken to be independent.
+    It is the feature's slope times its covariance with the score (Pratt 1987), whatever the sign, or else its
+    `contribution_covariances`. A model of format 1 has no `covariances`, and its features are taken to be independent.
     """
+    importance = _importance(model, covariances)
+    weights = model.weights_towards(model.mean) if covariances and FORCED in model.inputs else None
+    if weights is not None:
+        # A covariate that cancels noise leaves no trace in the score, until it is missing.
+        span = model.inputs[FORCED].span
+        importance[span] = np.maximum(importance[span], np.square(weights[span] * model.sd[span, None]).sum(axis=1))
+    return importance * reciprocal(importance.sum(keepdims=True))
+
+
+def _importance(model: PreparedModel, covariances: Mapping[str, np.ndarray]) -> np.ndarray:
+    keys = [_OF_CONTRIBUTIONS.format(name) for name in model.inputs]
+    if set(keys) <= covariances.keys():
+        return np.abs(np.concatenate([covariances[key] for key in keys])).sum(axis=1, dtype=float)
     slopes = _slopes(model)
     together = np.concatenate([covariances[name] for name in model.inputs]) if covariances else slopes
-    if slopes is None:
-        # As if each feature that is read counted by how closely it follows the score.
-        importance = np.zeros(model.n_features)
-        importance[model.used] = 1 if together is None else np.square(together[model.used]).sum(axis=1)
-    else:
-        importance = np.abs(slopes * together).sum(axis=1)
-    return importance * reciprocal(importance.sum(keepdims=True))
+    if slopes is not None:
+        return np.abs(slopes * together).sum(axis=1)
+    # As if each feature that is read counted by how closely it follows the score.
+    importance = np.zeros(model.n_features)
+    importance[model.used] = 1 if together is None else np.square(together[model.used]).sum(axis=1)
+    return importance
 
 
 def _slopes(model: PreparedModel) -> np.ndarray | None:

@@ -122,7 +122,8 @@ def flags_of(
                 own.append(MissingBlocks(blocks=absent, titles=layout.nouns_of(absent)))
             if far_in[position]:
                 own.append(FarFromTraining(blocks=tuple(far_in[position]), titles=layout.nouns_of(far_in[position])))
-            carried = _covariate_shares(prepared(absent), shares(absent)) if card.model_covariates else {}
+            is_read = (card.model_covariates or card.has_norm_for_age) and FORCED in prepared(absent).inputs
+            carried = _covariate_shares(prepared(absent), shares(absent)) if is_read else {}
             own += _unknown_covariates(card, measured.values[position], layout, absent, carried)
             own += _far_covariates(card, layout, z[FORCED][position]) if card.model_covariates and not names else []
         own += [flag for level in levels for flag in _poor_scans(level, cohort.specs)]

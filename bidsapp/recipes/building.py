@@ -32,7 +32,7 @@ from bidsapp.learn import (
 )
 from bidsapp.learn.fitting import chain, fingerprint
 from bidsapp.learn.inspection import FORCED
-from bidsapp.learn.trends import Detrended, WithinRange
+from bidsapp.learn.trends import Detrended, Winsorize
 from bidsapp.recipes.given import GIVEN, GivenEstimator
 from bidsapp.recipes.registry import STEPS, step_for_numbers
 from bidsapp.recipes.schema import BASELINE, CLINICAL, COMBINED, COVARIATES_ALONE, ModelSpec, Recipe, StepSpec
@@ -95,7 +95,7 @@ class Preparation:
 
     def with_norm_for_age(self, estimator: BaseEstimator) -> Detrended:
         """Return the estimator with the choice to count its scores from what is usual for the age."""
-        age = Concatenate([(name, chain([part, WithinRange()])) for name, part in self._regressors(["age"])])
+        age = Concatenate([(name, chain([part, Winsorize()])) for name, part in self._regressors(["age"])])
         return Detrended(estimator, chain([Concatenate([(FORCED, age)]), Standardize()]))
 
     def covariate_inputs(self) -> Concatenate:

@@ -19,7 +19,7 @@ from bidsapp.learn.fitting import steps_of
 from bidsapp.learn.foreign import ForeignClassifier, ForeignRegressor
 from bidsapp.learn.fusion import Stacking
 from bidsapp.learn.holders import Wrapper
-from bidsapp.learn.trends import Detrended, WithinRange
+from bidsapp.learn.trends import Detrended, Winsorize
 from bidsapp.learn.tuning import GridSearch
 
 HOLDERS = ("tune", "fusion", "hierarchy")  # they hold further `steps`
@@ -119,7 +119,7 @@ STEPS = {
     "estimator": Entry(ForeignClassifier, "the authors' estimator", for_numbers="estimator_regressor"),
     "estimator_regressor": Entry(ForeignRegressor, "the authors' estimator", is_placed=True),
     "detrended": Entry(Detrended),
-    "within_range": Entry(WithinRange),
+    "winsorize": Entry(Winsorize),
     "gap": Entry(learn.GapRegressor),
     "martingale_risk": Entry(learn.MartingaleRisk),
     "columns": Entry(learn.ColumnRange),
@@ -229,7 +229,7 @@ def _further_sentences(step: BaseEstimator) -> Iterator[str]:
     if isinstance(step, Stacking) and isinstance(step.members[0][1], Detrended):
         yield (
             "A block's score was counted from the norm for age, as far as the outcome did not follow age too and that "
-            "lowered the error of left-out training people. The norm was a line over the training ages."
+            "lowered the error of left-out training people. The norm was a line, held level beyond two SDs of age."
         )
     if isinstance(step, Curved):
         yield (

@@ -207,8 +207,8 @@ def saved_model_sentences(summary: Summary) -> Iterator[str]:
     """Describe the steps of the model that was applied, and how it prepares its blocks."""
     assert summary.explanation
     yield f"It applied {_pipeline(summary.explanation.steps, is_saved=True)}."
-    if summary.explanation.has_normed:
-        yield "Its scores were counted in part from the norm for age, within the ages of its training."
+    if summary.card and summary.card.has_norm_for_age:
+        yield "Its scores were counted in part from the norm for age in its training."
     if summary.explanation.corrections:
         yield from _corrections(summary, summary.explanation.corrections)
         yield "These steps used only what they had learned in training."

@@ -176,6 +176,26 @@ def test_a_curved_model_says_so_and_its_contributions_add_up(tmp_path):
     assert "Sundararajan 2017" in applied.methods
 
 
+def test_a_measure_without_a_slope_or_an_age_that_matters_is_missed(tmp_path):
+    def people(n_people, seed):
+        both_ends, straight, age, noise = np.random.default_rng(seed).normal(size=(4, n_people))
+        table = pd.DataFrame({"both_ends": both_ends, "straight": straight + age, "age": 70 + 6 * age})
+        return table.assign(
+            participant_id=[f"s{seed}x{number}" for number in range(n_people)],
+            diagnosis=np.where(both_ends**2 + straight + noise / 3 > 1, "AD", "CN"),
+        )
+
+    result = evaluate(frame(people(500, 0), block={"features": ["both_ends", "straight"]}))
+    only_model(result).save(tmp_path)
+    new = people(3, 1)
+    new.loc[1, "both_ends"] = new.loc[2, "age"] = np.nan
+    applied = bidsapp.evaluate(frame(new), apply_model=tmp_path, same_site=True, n_cpus=1)
+    assert applied.predictions["withheld"].notna().tolist() == [False, True, True]
+    assert "norm for age" in applied.methods
+    check_sums(applied.explanation)
+    assert "allowance for age" in text_of(applied.explanation.people["sub-s1x0"].page)
+
+
 def test_the_command_withholds_a_scan_that_the_participant_level_excluded(model, tmp_path):
     model.save(tmp_path / "model")
     study = TableStudy(tmp_path, 3, prefix="n")

@@ -36,14 +36,14 @@ def curved(X, noise):
 
 def test_the_waves_stand_in_for_a_gaussian_kernel():
     X = 7 + 3 * features(300)[0].clip(-2.5, 2.5)
-    waves = Waves.of(Samples.of(X))
+    waves = Waves(X.mean(axis=0), X.std(axis=0), 4096)
     products = waves.at(X) @ waves.at(X).T / waves.n_frequencies
     assert_allclose(products, rbf_kernel(X, gamma=0.5 / X.var(axis=0).sum()), atol=0.05)
 
 
 @pytest.mark.parametrize("n_frequencies", [8, 64])
 def test_the_ridge_on_waves_equals_refitting_without_each_person(n_frequencies, monkeypatch):
-    monkeypatch.setattr(fourier, "n_frequencies", lambda n_people: n_frequencies)
+    monkeypatch.setattr(fourier, "n_frequencies", lambda *size: n_frequencies)
     X, noise = features(50)
     people = np.arange(50) % 22
     samples = Samples.of(X, people)
@@ -61,6 +61,11 @@ def test_the_ridge_on_waves_equals_refitting_without_each_person(n_frequencies, 
     assert_allclose(ridge.held_out(y[:, None])[:, 0], expected, atol=1e-4)
     predicted = reference.fit(Z, y, weights).predict(ridge.waves.at(X + 1))
     assert_allclose(ridge.scores(Samples.of(X + 1), y[:, None])[:, 0], predicted, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(40, 8), (300, 2), (150, 30)])
+def test_a_model_keeps_too_few_numbers_to_give_its_rows_away(shape):
+    assert 2 * Waves.of(Samples.of(features(*shape)[0])).n_frequencies <= np.prod(shape) / 4
 
 
 def test_a_rising_curve_is_the_least_squares_spline():
@@ -132,7 +137,7 @@ def test_among_many_features_only_the_rising_curve_is_tried():
 @pytest.mark.parametrize("n_rows", [200, 1500], ids=["more waves than rows", "fewer"])
 @pytest.mark.parametrize("estimator", [CurvedRidge(), CurvedRidgeRegressor()], ids=["classes", "number"])
 def test_a_batch_gives_each_labeling_its_own_fit(estimator, n_rows, monkeypatch):
-    monkeypatch.setattr(fourier, "n_frequencies", lambda n_people: 150)
+    monkeypatch.setattr(fourier, "n_frequencies", lambda *size: 150)
     X, noise = features(n_rows)
     labelings = np.array([noise, 50 + curved(X, noise), X[:, 0] + noise, np.exp(X[:, 0])])
     if isinstance(estimator, CurvedRidge):

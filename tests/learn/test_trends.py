@@ -8,15 +8,20 @@ from sklearn.linear_model import LinearRegression
 from bidsapp.learn import ColumnRange, GramRidge, GramRidgeRegressor, Standardize
 from bidsapp.learn.fitting import chain, decide_shared, fit_shared, score_batch
 from bidsapp.learn.samples import Samples
-from bidsapp.learn.trends import Detrended, WithinRange
+from bidsapp.learn.trends import Detrended, Winsorize
 
-AGE = chain([ColumnRange(1, 2), WithinRange(), Standardize()])
+AGE = chain([ColumnRange(1, 2), Winsorize(), Standardize()])
 
 
 def cohort(age_in_outcome, n_people=2000):
     """A measure that follows a disease and age, with the age beside it, and an outcome."""
     disease, age, noise, other_noise = np.random.default_rng(0).normal(size=(4, n_people))
     return np.column_stack([disease + age + noise / 2, 70 + 8 * age]), disease + age_in_outcome * age + other_noise / 2
+
+
+def held(X):
+    """The ages, held within two SDs."""
+    return X[:, 1:].clip(*(X[:, 1].mean() + X[:, 1].std() * np.array([-2, 2])))
 
 
 def detrended(ridge=GramRidgeRegressor, **options):
@@ -29,31 +34,32 @@ def fitted(X, y, **options):
 
 def test_where_age_is_noise_the_score_is_that_of_a_regression_on_both():
     X, y = cohort(0.3)
+    both = np.column_stack([X[:, 0], held(X)])
     scores = decide_shared(fitted(X, y), Samples.of(X))[:, 0]
-    assert np.corrcoef(scores, LinearRegression().fit(X, y).predict(X))[0, 1] > 0.9999
+    assert np.corrcoef(scores, LinearRegression().fit(both, y).predict(both))[0, 1] > 0.9999
     assert np.corrcoef(scores, X[:, 0])[0, 1] < 0.95
 
 
-def test_age_never_counts_for_or_against_the_outcome_by_itself():
+def test_a_score_never_gains_a_trend():
     assert not fitted(*cohort(2)).reads_covariates
     X, y = cohort(-0.5)
-    assert np.corrcoef(fitted(X, y).held_out_scores_[:, 0], X[:, 1])[0, 1] == pytest.approx(0, abs=0.01)
+    assert np.corrcoef(fitted(X, y).held_out_scores_[:, 0], held(X)[:, 0])[0, 1] == pytest.approx(0, abs=0.01)
 
 
 def test_in_full_the_whole_trend_goes():
     X, y = cohort(2)
     model = fitted(X, y, in_full=True)
     held_out = model.members_[0][-1].held_out_scores_
-    residuals = held_out - LinearRegression().fit(X[:, 1:], held_out).predict(X[:, 1:])
+    residuals = held_out - LinearRegression().fit(held(X), held_out).predict(held(X))
     assert_allclose(model.held_out_scores_ - held_out.mean(), residuals, atol=1e-9)
 
 
-def test_the_trend_ends_with_the_training_ages_and_an_unknown_age_counts_as_their_mean():
+def test_the_trend_ends_at_two_sds_and_an_unknown_age_counts_as_their_mean():
     X, y = cohort(0)
-    ages = [20, X[:, 1].min(), np.nan, X[:, 1].mean()]
+    ages = [20, X[:, 1].mean() - 2 * X[:, 1].std(), np.nan, held(X).mean()]
     scores = decide_shared(fitted(X, y), Samples.of(np.column_stack([np.zeros(4), ages])))[:, 0]
     assert_allclose(scores[::2], scores[1::2])
-    assert scores[0] > scores[2] + 1
+    assert scores[0] > scores[2] + 0.5
 
 
 def test_a_batch_gives_each_labeling_its_own_fit():

@@ -62,7 +62,8 @@ class Reasons:
 class ReasonMaker:
     """It gives the reasons for the answers of one model, whose blocks it knows."""
 
-    def __init__(self, blocks: Mapping[str, Block]) -> None:
+    def __init__(self, blocks: Mapping[str, Block], *, has_norm_for_age: bool = False) -> None:
+        self._has_norm_for_age = has_norm_for_age
         self._blocks = blocks
         self._centres = {name: _centres_of(block) for name, block in blocks.items()}
 
@@ -93,7 +94,9 @@ class ReasonMaker:
         )
 
     def _name(self, name: str, block: str) -> str:
-        return anatomical_name(name, self._blocks[block]) if block in self._blocks else covariate_spec(name).title
+        if block in self._blocks:
+            return anatomical_name(name, self._blocks[block])
+        return "allowance for age" if self._has_norm_for_age else covariate_spec(name).title
 
     def _title(self, name: str) -> str:
         """Return a block's title. Covariates that were forced into a model are no block."""

@@ -138,7 +138,7 @@ class PersonPages:
         self._target = target
         self._wording = wording_for(target, model.card)
         self._answers_for = scoring.answers_for
-        self._reasons = ReasonMaker(blocks)
+        self._reasons = ReasonMaker(blocks, has_norm_for_age=model.card.has_norm_for_age)
         self._titles = [block.title for block in blocks.values()]
         self._is_simulated = scoring.cohort.study.is_simulated
 
@@ -192,6 +192,7 @@ class PersonPages:
             contributions=contributions,
             sum_in_words=contributions and self._wording.sum_in_words(contributions),
             reasons=reasons,
+            has_norm_for_age=card.has_norm_for_age,
             directions=contributions and self._wording.directions(contributions.score_of),
             measures=measures,
             maps=list(map(z_map, maps)),
