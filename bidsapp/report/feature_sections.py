@@ -18,7 +18,7 @@ _EDGES_DRAWN = 50
 _LEAST_STABILITY = 0.9
 _STABLE = f"the same sign in {percent(_LEAST_STABILITY)} of the folds or more"
 _CURVED = (
-    "This model is curved, so a feature's effect differs from person to person. Its weight here is its mean slope "
+    "A feature's effect then differs from person to person, and its weight here is its mean slope "
     "among the training people. Weights and patterns can both be near zero for a feature that matters only at both "
     "of its extremes, or only together with another. Each person's own contributions still add up to their score."
 )
@@ -31,8 +31,9 @@ _PLACE: Columns = {"map": ("Map", str), "region": ("Region", str), "network": ("
 def features_section(view: ContrastView) -> Section:
     """Return the section on the model's weights and patterns, and on how often features were selected."""
     section = Section("What the model uses", [*_named_weights(view), *_voxel_weights(view)])
-    if section.items and view.summary.fit_events.get(view.primary.name, {}).get(CURVED_NOTE):
-        section.items.insert(0, _CURVED)
+    n_curved = view.summary.fit_events.get(view.primary.name, {}).get(CURVED_NOTE)
+    if section.items and n_curved:
+        section.items.insert(0, f"The model curved in {n_curved} of its {view.summary.n_splits} fits. {_CURVED}")
     if section.items:
         section.items.insert(
             0,

@@ -193,7 +193,7 @@ def test_a_measure_without_a_slope_or_an_age_that_matters_is_missed(tmp_path):
     assert applied.predictions["withheld"].notna().tolist() == [False, True, True]
     assert "norm for age" in applied.methods
     check_sums(applied.explanation)
-    assert "allowance for age" in text_of(applied.explanation.people["sub-s1x0"].page)
+    assert "Allowance for age" in text_of(applied.explanation.people["sub-s1x0"].page)
 
 
 def test_the_command_withholds_a_scan_that_the_participant_level_excluded(model, tmp_path):

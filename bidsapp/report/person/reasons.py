@@ -17,6 +17,7 @@ from bidsapp.report.person.names import anatomical_name
 _MOST_BLOCKS = 5
 _MOST_DOTS = 24
 _MOST_LINKS = 8
+_ALLOWANCE = "Allowance for age"
 _LARGEST_RADIUS = 13  # mm
 
 
@@ -70,8 +71,9 @@ class ReasonMaker:
     def reasons(self, contributions: Contributions, n_named: int) -> Reasons:
         """Return the reasons for one answer, with its `n_named` largest regions or variables by name."""
         has_several = len(contributions.by_region) > 1
+        names_blocks = len(contributions.by_region.keys() & self._blocks.keys()) > 1
         regions = [
-            Bar(self._name(name, block), self._title(block) if has_several else "", value)
+            Bar(self._name(name, block), self._title(block) if names_blocks and block in self._blocks else "", value)
             for block, values in contributions.by_region.items()
             for name, value in zip(values.index.tolist(), values.tolist(), strict=True)
         ]
@@ -96,11 +98,13 @@ class ReasonMaker:
     def _name(self, name: str, block: str) -> str:
         if block in self._blocks:
             return anatomical_name(name, self._blocks[block])
-        return "allowance for age" if self._has_norm_for_age else covariate_spec(name).title
+        return _ALLOWANCE if self._has_norm_for_age else covariate_spec(name).title
 
     def _title(self, name: str) -> str:
         """Return a block's title. Covariates that were forced into a model are no block."""
-        return self._blocks[name].title if name in self._blocks else "Covariates"
+        if name in self._blocks:
+            return self._blocks[name].title
+        return _ALLOWANCE if self._has_norm_for_age else "Covariates"
 
     def _dots(self, contributions: Contributions) -> list[Dot]:
         """Place the largest contributions on the brain. A region that several blocks measure gets their sum."""
