@@ -358,7 +358,10 @@ class _Builder:
     def _for_complete_rows(self, steps: list[StepSpec]) -> BaseEstimator:
         if steps[0].step == "fusion":
             return self._fusion(steps[0].steps)
-        return chain([self.preparation.inputs(self.blocks, self.forced), *map(self._step, steps)])
+        first, *later = map(self._step, steps)
+        if isinstance(first, Standardize):
+            first.widths = self.widths  # after any other step, the columns are no longer the blocks'
+        return chain([self.preparation.inputs(self.blocks, self.forced), first, *later])
 
     def _fusion(self, steps: list[StepSpec]) -> BaseEstimator:
         members = self._members(steps)
@@ -393,8 +396,6 @@ class _Builder:
         estimator = self._estimator_of(spec.step)(**arguments)
         if "n_forced" in estimator.get_params(deep=False):
             estimator.n_forced = self.preparation.width(self.forced)
-        if spec.step == "standardize":
-            estimator.widths = self.widths
         if spec.step == "cluster_ttest":
             self._give_maps(estimator, spec)
         return estimator

@@ -55,6 +55,8 @@ def test_mmse_and_brain_age_in_oasis(oasis):
         return bidsapp.evaluate(dataset, **question, repeats=1, permutations=0, n_cpus=1)
 
     assert analysed("age>=60", predict="mmse").metrics.set_index(["model", "metric"])["value"]["fusion", "r2"] >= 0.22
+    of_age = analysed("diagnosis_all_ages=CN", predict="age").metrics.set_index(["model", "metric"])["value"]
+    assert of_age["fusion", "mae"] <= 7.8
     gaps = analysed(None, predict="age", train_on="diagnosis=CN").tables["gaps"].set_index("group")
     assert gaps.loc["AD", "difference_low"] > 3
 
