@@ -78,7 +78,7 @@ def fit_final_model(
     layout = task.preparation.layout
     typical = {block.name: task.preparation.standardized(block) for block in task.primary.blocks}
     forced = (*recipe.primary.forced, *recipe.covariates)
-    for_norm = ("age",) if task.preparation.has_norm(recipe.primary) else ()
+    for_norm = ("age",) if task.preparation.has_norm(recipe.primary, members.target) else ()
     if forced or for_norm:
         typical[FORCED] = chain([task.preparation.inputs([], forced or for_norm), Standardize()])
     estimator = reseeded(task.primary.estimator, recipe.validation.seed)

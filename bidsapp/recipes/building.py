@@ -88,10 +88,13 @@ class Preparation:
             parts.append((FORCED, Concatenate(self._regressors(forced))))
         return Concatenate(parts)
 
-    def has_norm(self, spec: ModelSpec) -> bool:
+    def has_norm(self, spec: ModelSpec, target: Target) -> bool:
         """Return whether a model may count from the norm for age. Whoever names covariates has made that choice."""
         is_decided = self.recipe.covariates or "age" in self.recipe.adjust
-        return spec.norm_for_age and "age" in self.layout.covariates and not is_decided
+        # It has gained only for classes. In real cohorts it cost a number a little, and did nothing for a time.
+        return (
+            spec.norm_for_age and target.traits.uses_classifiers and "age" in self.layout.covariates and not is_decided
+        )
 
     def with_norm_for_age(self, estimator: BaseEstimator) -> Detrended:
         """Return the estimator with the choice to count its scores from what is usual for the age."""
@@ -378,7 +381,9 @@ class _Builder:
 
     def _member(self, steps: list[StepSpec]) -> BaseEstimator:
         member = self._for_complete_rows(steps)
-        return self.preparation.with_norm_for_age(member) if self.preparation.has_norm(self.spec) else member
+        return (
+            self.preparation.with_norm_for_age(member) if self.preparation.has_norm(self.spec, self.target) else member
+        )
 
     def _step(self, spec: StepSpec) -> BaseEstimator:
         if spec.step == GIVEN and self.preparation.given:

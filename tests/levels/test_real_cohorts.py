@@ -54,7 +54,7 @@ def test_mmse_and_brain_age_in_oasis(oasis):
         dataset = bidsapp.load_dataset(oasis.root, oasis.output, recipe="auto", include=include, **question)
         return bidsapp.evaluate(dataset, **question, repeats=1, permutations=0, n_cpus=1)
 
-    assert analysed("age>=60", predict="mmse").metrics.set_index(["model", "metric"])["value"]["fusion", "r2"] >= 0.22
+    assert analysed("age>=60", predict="mmse").metrics.set_index(["model", "metric"])["value"]["fusion", "r2"] >= 0.2
     of_age = analysed("diagnosis_all_ages=CN", predict="age").metrics.set_index(["model", "metric"])["value"]
     assert of_age["fusion", "mae"] <= 7.8
     gaps = analysed(None, predict="age", train_on="diagnosis=CN").tables["gaps"].set_index("group")

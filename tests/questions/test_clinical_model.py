@@ -95,7 +95,7 @@ def test_new_people_get_contributions_of_covariates_and_the_flags_that_features_
     person = new.participant_id[5]
     own = explanation.contributions.query("participant_id == @person and block == 'forced covariates'")
     assert own.feature.tolist() == ["moca", "smoking"]
-    assert naming(explanation.people[person].page, "moca", "Covariates")
+    assert all(words in explanation.people[person].page for words in ("moca", "Covariates"))
     assert model.predict(frame(new.iloc[:1])).withheld.tolist() == [flags[0][0].text]
     assert model.predict(frame(new.iloc[[1]])).flagged_for.tolist() == [MissingCode.model_fields["kind"].default]
     with pytest.raises(InputError, match="covariate smoking"):
