@@ -146,10 +146,10 @@ class Card(BaseModel):
         What it reads.
     model_covariates : list of str
         The covariates that are predictors beside the features. `levels` has those of each that is a category.
-    has_norm_for_age : bool
-        Whether its scores are counted in part from what is usual for a person's age.
     added_value : AddedValue or None
         What the features added to those. It is None without any, or if too few people were alike.
+    has_norm_for_age : bool
+        Whether its scores are counted in part from what is usual for a person's age.
     performance : dict of str to Performance
         The out-of-fold metrics; `headline_metric` names the one that counts.
     points : list of OperatingPoint

@@ -111,15 +111,19 @@ def contribution_covariances(model: PreparedModel, matrix: np.ndarray, rows: np.
 
     A feature that matters at both of its extremes has no slope, and no covariance of its own with the score.
     """
-    contributions = []
-    for row in rows[:: -(-len(rows) // _MOST_SAMPLED)]:
+    sampled = rows[:: -(-len(rows) // _MOST_SAMPLED)]
+    # Running sums, as the maps of so many people would not fit in memory.
+    totals = products = np.zeros(1)
+    for row in sampled:
         values = model.prepare(matrix[row])
         weights = model.weights_towards(values)
         if weights is None:
             return {}
-        contributions.append((weights * np.nan_to_num(values - model.mean)[:, None]).astype(np.float32))
-    scores = np.array([own.sum(axis=0) for own in contributions])
-    covariances = np.einsum("nfs,ns->fs", contributions, scores - scores.mean(axis=0)) / len(scores)
+        contributions = weights * np.nan_to_num(values - model.mean)[:, None]
+        totals = totals + contributions
+        products = products + contributions * contributions.sum(axis=0)
+    means = totals / len(sampled)
+    covariances = (products / len(sampled) - means * means.sum(axis=0)).astype(np.float32)
     return {_OF_CONTRIBUTIONS.format(name): covariances[part.span] for name, part in model.inputs.items()}
 
 

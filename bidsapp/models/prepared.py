@@ -115,7 +115,12 @@ class PreparedModel:
 
     def weights_towards(self, values: np.ndarray) -> np.ndarray | None:
         """Return the `weights`, or a curved ridge's mean slopes from the training mean to one row of the features."""
-        return self._weights(self._samples(values[None, self.used])) if self.weights is None else self.weights
+        if self.weights is not None:
+            return self.weights
+        samples = self._samples(values[None, self.used])
+        slopes = self._weights(samples)
+        samples.memo.clear()
+        return slopes
 
     def _samples(self, values: np.ndarray) -> Samples:
         rows = np.arange(len(values))
