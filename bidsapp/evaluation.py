@@ -88,7 +88,8 @@ def evaluate(
         Keep the feature matrix in a file there while the call lasts. By default it is in `output_dir`, or without
         that in memory.
     **options
-        `contrast`, `time_to`, `follow_up`, `horizon`, `predict`, `train_on`, `features`, `change`, `missing_blocks`,
+        `contrast`, `cutoff`, `time_to`, `follow_up`, `competing`, `horizon`, `predict`, `decline`, `train_on`,
+        `features`, `change`, `missing_blocks`,
         `covariates`, `match_on`, `baseline`, `subgroups`, `harmonize`, `adjust`, `cv`, `folds`, `repeats`,
         `permutations`, `test_comparisons`, `learning_curve`, `seed`, `prevalence`, `at_sensitivity`, `at_specificity`,
         `n_cpus`, `mem_mb` and `dask_scheduler` mean the same as the options of the command.

@@ -48,7 +48,8 @@ def load_dataset(
         `include`, `exclude`, `label_column`, `clinical`, `columns`, `dictionary`, `block`, `participant_label`,
         `session_label`, `sessions`, `visit_window`, `task`, `space` and `denoise` work as in the command.
         `block` may be a dict, as in `Dataset.from_frame`. With a recipe, `covariates`, `match_on`, `baseline`,
-        `adjust`, `subgroups`, `predict`, `time_to`, `follow_up` and `train_on` name further columns to look up;
+        `adjust`, `subgroups`, `cutoff`, `predict`, `decline`, `time_to`, `follow_up`, `competing` and `train_on`
+        name further columns to look up;
         `evaluate` must be given them too.
 
     Returns

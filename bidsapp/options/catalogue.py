@@ -51,6 +51,16 @@ OPTIONS = (
         see="[Labels and contrasts](clinical-tables.md#labels-and-contrasts)",
     ),
     Option(
+        "--cutoff",
+        Topic.QUESTION,
+        "training",
+        'Tell those who meet a criterion on a number, as in `"centiloid>24"`, from those who do not. The classes are '
+        "`positive` and `negative`, and the column is never a feature.",
+        metavar="CRITERION",
+        recipe_key="cutoff",
+        see="[Labels and contrasts](clinical-tables.md#labels-and-contrasts)",
+    ),
+    Option(
         "--time-to",
         Topic.QUESTION,
         "training",
@@ -70,13 +80,25 @@ OPTIONS = (
         see=_SEE_TIME,
     ),
     Option(
+        "--competing",
+        Topic.QUESTION,
+        "training",
+        "With `--time-to`, the event that rules out the other: a column, a label, or a code of the event's column. "
+        "A column or a label for death counts unasked, and `none` turns that off.",
+        metavar="COLUMN_OR_LABEL",
+        recipe_key="competing",
+        see=_SEE_TIME,
+    ),
+    Option(
         "--horizon",
         Topic.QUESTION,
         "group",
         "The years after the scan for which `--time-to` gives each person's risk, and within which MCI counts as "
-        "converting (`MCIc`). The default is 3, or that of a saved model.",
+        "converting (`MCIc`). `--time-to` takes several, of which the first is the main one. The default is 3, or "
+        "that of a saved model.",
         metavar="YEARS",
         parse=number_between(0.1, 100),
+        many=True,
         recipe_key="horizon",
         see=_SEE_TIME,
     ),
@@ -87,6 +109,15 @@ OPTIONS = (
         "Predict the numbers in this column, such as `mmse` or `age`.",
         metavar="COLUMN",
         recipe_key="predict",
+        see="[A number](numbers.md)",
+    ),
+    Option(
+        "--decline",
+        Topic.QUESTION,
+        "training",
+        "Predict this column's yearly change after the scan, such as that of `mmse`, from what was known at the scan.",
+        metavar="COLUMN",
+        recipe_key="decline",
         see="[A number](numbers.md)",
     ),
     Option(

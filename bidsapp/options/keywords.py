@@ -18,7 +18,7 @@ ANALYSIS_KEYWORDS = tuple(keyword for keyword in _RECIPE_KEYS if keyword not in 
 # Their columns must be looked up when a study is loaded.
 COLUMN_KEYWORDS = (
     *("covariates", "match_on", "baseline", "adjust", "subgroups"),
-    *("predict", "time_to", "follow_up", "train_on"),
+    *("cutoff", "predict", "decline", "time_to", "follow_up", "competing", "train_on"),
 )
 RESOURCE_KEYWORDS = tuple(field.name for field in fields(Resources))
 

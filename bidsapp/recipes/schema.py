@@ -40,7 +40,7 @@ BASELINE = "baseline"
 COMBINED = "baseline_plus_imaging"
 CLINICAL = "covariates_plus_features"
 COVARIATES_ALONE = "covariates_alone"
-_QUESTIONS = {"contrasts", "predict", "time_to"}
+_QUESTIONS = {"contrasts", "cutoff", "predict", "decline", "time_to"}
 _KEEP_FORCED = {"standardize", "correlation_filter", "elastic_net", "stepwise", "tune", "hierarchy"}
 Share = Annotated[float, Field(gt=0, lt=1)]
 StatisticsKind = Literal["voxels", "edges", "regions", "surface"]
@@ -250,10 +250,13 @@ class Recipe(_Section):
     departures: list[Departure] = []
     paper_denoising: str | None = None
     contrasts: list[str] = []
+    cutoff: str | None = None
     predict: str | None = None
+    decline: str | None = None
     time_to: str | None = None
     follow_up: str | None = None
-    horizon: float | None = Field(default=None, gt=0)  # years
+    competing: str | None = None
+    horizon: list[Annotated[float, Field(gt=0)]] = []  # years
     train_on: list[str] = []
     blocks: list[str] = []
     change: bool = False
@@ -296,11 +299,13 @@ class Recipe(_Section):
     @property
     def question_columns(self) -> list[str]:
         """Return the columns that may hold the outcome, or say who trains."""
-        return [*filter(None, (self.predict, self.time_to, self.follow_up)), *columns_in(self.train_on)]
+        columns = filter(None, (self.predict, self.decline, self.time_to, self.follow_up))
+        return [*columns, *columns_in([*filter(None, [self.cutoff]), *self.train_on])]
 
     @property
     def horizon_years(self) -> float:
-        return self.horizon or DEFAULT_HORIZON
+        """Return the main horizon, which is the first."""
+        return self.horizon[0] if self.horizon else DEFAULT_HORIZON
 
     @property
     def aims(self) -> list[Aim]:
@@ -312,6 +317,11 @@ class Recipe(_Section):
         """Return a copy that names each column once, by the name that a dataset has for it."""
         lists = {key: getattr(self, key) for key in ("covariates", "match_on", "baseline", "adjust", "subgroups")}
         return self.model_copy(update={key: list(dict.fromkeys(map(name_of, names))) for key, names in lists.items()})
+
+    @field_validator("horizon", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return value if isinstance(value, list) else [value]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -360,7 +370,8 @@ def _overridden(content: dict[str, Any], overrides: Mapping[str, Any]) -> dict[s
     }
     if overrides.keys() & _QUESTIONS:
         # An option's question takes the place of the recipe's own.
-        replaced = _QUESTIONS | {"follow_up"} | ({"horizon"} if "predict" in overrides else set())
+        replaced = _QUESTIONS | {"follow_up", "competing"}
+        replaced |= set() if overrides.keys() & {"contrasts", "time_to"} else {"horizon"}
         content = {key: value for key, value in content.items() if key not in replaced}
     scheme = overrides.get("validation", {}).get("cv")
     if (
@@ -402,14 +413,24 @@ def _explain(problem: Mapping[str, Any]) -> str:
 
 def check_question(recipe: Recipe) -> None:
     """Raise an `InputError`, before any table is read, if the recipe's question conflicts with its other choices."""
-    questions = {"--contrast": recipe.contrasts, "--predict": recipe.predict, "--time-to": recipe.time_to}
+    questions = {
+        "--contrast": recipe.contrasts,
+        "--cutoff": recipe.cutoff,
+        "--predict": recipe.predict,
+        "--decline": recipe.decline,
+        "--time-to": recipe.time_to,
+    }
     asked = [flag for flag, value in questions.items() if value]
     if len(asked) > 1:
         raise InputError(f"{in_words(asked)} ask different questions. Run each under a --name of its own.")
     if recipe.follow_up and not recipe.time_to:
         raise InputError("--follow-up needs --time-to, with the column that says who had the event.")
-    if recipe.predict and recipe.horizon:
-        raise InputError("--horizon has no effect with --predict. Leave it out.")
+    if recipe.competing and not recipe.time_to:
+        raise InputError("--competing needs --time-to, with the event that it rules out.")
+    if (recipe.predict or recipe.cutoff) and recipe.horizon:
+        raise InputError(f"--horizon has no effect with {asked[0]}. Leave it out.")
+    if len(recipe.horizon) > 1 and not recipe.time_to:
+        raise InputError("Only --time-to takes several values of --horizon. Give one.")
     if recipe.time_to and recipe.change:
         raise InputError("--change reads later scans, but --time-to may use nothing from after the first. Choose one.")
     if recipe.time_to and recipe.cohort.sessions == "all":
@@ -417,7 +438,7 @@ def check_question(recipe: Recipe) -> None:
             "--time-to counts from one scan a person, as only those who stay well have later ones. "
             "Leave out --sessions all."
         )
-    if recipe.predict or recipe.time_to:
+    if recipe.predict or recipe.decline or recipe.time_to:
         _check_no_classes(recipe, asked[0])
 
 

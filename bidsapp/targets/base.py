@@ -35,10 +35,13 @@ class Request(Protocol):
     """A request is the part of a recipe that says what is asked. The names are those of `Recipe`."""
 
     contrasts: list[str]
+    cutoff: str | None
     predict: str | None
+    decline: str | None
     time_to: str | None
     follow_up: str | None
-    horizon: float | None
+    competing: str | None
+    horizon: list[float]
     train_on: list[str]
     blocks: list[str]
 
