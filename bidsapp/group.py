@@ -12,7 +12,7 @@ from bidsapp.cohort.evidence import inexact_joins
 from bidsapp.comparison import Comparison
 from bidsapp.evaluation import evaluate, log_cohort, plan_analysis
 from bidsapp.loading import load_dataset, load_model
-from bidsapp.options import ANALYSIS_KEYWORDS, COHORT_KEYWORDS, COLUMN_KEYWORDS
+from bidsapp.options import ANALYSIS_KEYWORDS, COHORT_KEYWORDS, COLUMN_KEYWORDS, recipe_overrides
 from bidsapp.settings import CompareSettings, GroupSettings
 from bidsapp.store.analysis_folder import AnalysisFolder
 from bidsapp.store.dataset import check_output_folder
@@ -56,7 +56,7 @@ def _analyse(settings: GroupSettings) -> Path | None:
         **cohort_options,
     )
     if settings.dry_run and model:
-        cohort, target = model.select(dataset, analysis_options.get("horizon"))
+        cohort, target = model.select(dataset, recipe_overrides(analysis_options).get("horizon"))
         model.adapted_in(cohort, target, settings.local_controls, settings.resources, same_site=settings.same_site)
         log_cohort(cohort, [target])
         _list_work(cohort)

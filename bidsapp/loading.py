@@ -82,6 +82,7 @@ def load_dataset(
         wanted = Wanted(
             tables=loaded.block_names if recipe or features else None,
             columns=named if recipe else None,
+            endings=list(filter(None, [loaded.competing])),
             denoise=loaded.paper_denoising,
         )
     else:
@@ -92,6 +93,7 @@ def load_dataset(
         wanted = Wanted(
             tables=model.block_names,
             columns=named if recipe else None,
+            endings=model.card.asked.competing_columns,
             denoise=model.layout.settings.get("denoising_name"),
             label_column=model.card.label_column,
             declarations=declarations_of_model(model.card.columns, model.used_layout),

@@ -143,7 +143,7 @@ class FittedModel(SavedModel):
         dataset: Dataset,
         *,
         prevalence: float | None = None,
-        horizon: float | None = None,
+        horizon: float | Sequence[float] | None = None,
         ids_are_new: bool = False,
         same_site: bool = False,
         local_controls: str | Sequence[str] | None = None,
@@ -161,7 +161,7 @@ class FittedModel(SavedModel):
             gives one row to each person with two or more visits.
         prevalence : float, optional
             The share of cases among people like these, for the probabilities. By default it is the training set's.
-        horizon : float, optional
+        horizon : float or list of float, optional
             For a model of a time to an event, the years for which it gives the risk. By default those of its training.
         ids_are_new : bool, default=False
             Whether a participant or family ID from the training set means other people here.
@@ -192,7 +192,7 @@ class FittedModel(SavedModel):
         dataset: Dataset,
         *,
         prevalence: float | None = None,
-        horizon: float | None = None,
+        horizon: float | Sequence[float] | None = None,
         ids_are_new: bool = False,
         same_site: bool = False,
         local_controls: str | Sequence[str] | None = None,
@@ -280,7 +280,7 @@ class FittedModel(SavedModel):
             log.warning("%s", UncheckedSites(n_visits=scoring.n_unchecked, can_adapt=self.card.has_norms))
         return scoring
 
-    def _select_and_warn(self, dataset: Dataset, horizon: float | None) -> tuple[Cohort, Target]:
+    def _select_and_warn(self, dataset: Dataset, horizon: float | Sequence[float] | None) -> tuple[Cohort, Target]:
         chosen, target = self.select(dataset, recipe_overrides({"horizon": horizon}).get("horizon"))
         lost = chosen.reported_exclusions()
         for exclusion in (exclusion for exclusion in lost if exclusion not in dataset.everyone.left_out):

@@ -36,7 +36,7 @@ from bidsapp.analysis.performance import Scored, Tables, performance_tables
 from bidsapp.analysis.permutations import null_table, why_no_test
 from bidsapp.analysis.plan import Analysis
 from bidsapp.analysis.products import Products
-from bidsapp.analysis.subgroups import compared_groupings, subgroups_table, with_subgroup_columns
+from bidsapp.analysis.subgroups import ages_table, compared_groupings, subgroups_table, with_subgroup_columns
 from bidsapp.analysis.summary import ContrastSummary, GroupStatistics, ModelSummary, Summary, summarise
 from bidsapp.analysis.tasks import FEWEST_TESTED, Members, Task
 from bidsapp.analysis.transfer import counts_of_answers, transfer_table
@@ -53,6 +53,7 @@ from bidsapp.models.scoring import study_findings
 from bidsapp.recipes.schema import Recipe
 from bidsapp.settings import Resources
 from bidsapp.store.names import RECIPE_FILE, SUMMARY_FILE
+from bidsapp.targets import Target
 from bidsapp.targets.operating_points import Aim, OperatingPoint, call_columns
 from bidsapp.validation.permutation import labelings, null_statistics
 
@@ -66,7 +67,7 @@ class ExternalPlan:
     same_site: bool = False
     local_controls: Sequence[str] = ()
     prevalence: float | None = None
-    horizon: float | None = None
+    horizon: Sequence[float] = ()
     permutations: int = 1000
     seed: int = 0
 
@@ -102,6 +103,7 @@ class _Assembly:
         tables |= error_tables(models[0], self.cohort, self.cohort_table, covariates, self.seed)
         tables["demographics"] = [demographics]
         tables["subgroups"] = [subgroups_table(models[0], self.cohort, self.subgroups)]
+        tables["ages"] = [ages_table(models[0])]
         contrast.named_groupings = list(dict.fromkeys(map(self.cohort.covariate_name, self.subgroups)))
         contrast.compared_groupings = compared_groupings(tables["subgroups"][0], contrast.headline_metric)
         self.add(contrast, tables)
@@ -144,6 +146,8 @@ def validate(analysis: Analysis, resources: Resources) -> tuple[Summary, Product
         scored = scored_models(task, validation)
         tables = assembly.judge(contrast, scored, task.aims, list(contrast.groups.values()))
         own_tables = validation_tables(task, validation, scored)
+        own_tables |= _answer_tables(contrast.target, task.primary.name, own_tables["predictions"])
+        contrast.risk_covariates = task.preparation.beside_score(contrast.target)
         own_tables["coefficients"] = [coefficients_table(task, scored, analysis.cohort)]
         if plan.learning_curve:
             own_tables["learning"] = [learning_table(task, validation, scored[0], matrix, resources)]
@@ -170,6 +174,15 @@ def validate(analysis: Analysis, resources: Resources) -> tuple[Summary, Product
         contrast.has_patterns = validation.patterns.count > 0
         contrast.seconds_per_fit = validation.median_seconds()
     return summary, products, models
+
+
+def _answer_tables(target: Target, model: str, predictions: list[pd.DataFrame]) -> Tables:
+    """Return the target's further tables of one model's answers."""
+    own = pd.concat(part for part in predictions if part["model"].eq(model).all())
+    keys = {"contrast": target.name, "model": model}
+    return {
+        kind: [pd.DataFrame(keys | dict(table.items()))] for kind, table in target.answers.answer_tables(own).items()
+    }
 
 
 def _typical_points(task: Task, validation: CrossValidation) -> list[OperatingPoint]:
@@ -227,6 +240,8 @@ def validate_externally(
     )
     products = assembly.products
     products.add_rows("predictions", [scoring.table])
+    for kind, parts in _answer_tables(target, card.model, [scoring.table]).items():
+        products.add_rows(kind, parts)
     summary.notes += add_explanation(products, explanation)
 
     if card.local_sites:
@@ -245,6 +260,7 @@ def validate_externally(
     halves, scored_alone = scored_halves(explanation, scored)
     contrast = members.summary([model, *halves], scored.rows)
     contrast.training_ratio = scored.training_ratio
+    contrast.risk_covariates = card.risk_covariates
     summary.contrasts.append(contrast)
     assembly.judge(contrast, [scored, *scored_alone], [point.aim for point in card.points], list(card.groups.values()))
     if halves:
@@ -272,7 +288,8 @@ def counts_in_metrics(predictions: pd.DataFrame) -> pd.Series:
 def _scored(members: Members, answers: ModelAnswers, scores: np.ndarray) -> Scored:
     card, rows = answers.model.card, members.problem.rows
     sizes = np.array(list(card.groups.values()))
-    probabilities = answers.target.answers.probabilities(answers.model.estimator, scores[rows], sizes)
+    background = answers.scoring.background.among(rows)
+    probabilities = answers.target.answers.probabilities(answers.model.estimator, scores[rows], sizes, background)
     first = np.zeros(len(rows), dtype=int)
     return Scored(
         members,

@@ -92,7 +92,7 @@ def fit_final_model(
         seed=recipe.validation.seed,
     )
     people = [visit.person for visit in members.visits]
-    covariates = list(dict.fromkeys([*recipe.adjust, *forced]))
+    covariates = list(dict.fromkeys([*recipe.adjust, *forced, *contrast.risk_covariates]))
     removed = [*covariates, *(["site"] if recipe.harmonize else [])]
     matrix = _without_values_of_one_person(
         features, problem, [*task.primary.blocks, *filter(None, map(layout.covariates.get, removed))]
@@ -127,6 +127,7 @@ def fit_final_model(
         harmonize=recipe.harmonize,
         covariates=covariates,
         model_covariates=recipe.covariates,
+        risk_covariates=contrast.risk_covariates,
         levels={name: list(filter(None, names)) for name, names in levels.items() if len(names) > 1},
         has_norm_for_age=fitted.has_normed,
         added_value=_added_value(gain) if gain else None,

@@ -19,6 +19,7 @@ from bidsapp.targets.heterogeneity import heterogeneity_p
 from bidsapp.targets.metrics import Estimate, Metric, estimate_metrics
 
 _USUAL_GROUPINGS = ("sex", "site", "age")
+ALL_AGES = "all"
 _BANDS = 3
 
 
@@ -70,6 +71,21 @@ def subgroups_table(scored: Scored, cohort: Cohort, names: Sequence[str]) -> pd.
         if values.nunique() > 1:
             rows += grouping_rows(scored, grouping, levels_of(values))
     return pd.DataFrame(rows)
+
+
+def ages_table(scored: Scored) -> pd.DataFrame:
+    """Return the predicted and the observed risks of all people, and of each third of age."""
+    members = scored.members
+    ages = members.covariates.get("age")
+    bands = {ALL_AGES: np.ones(len(members.visits), dtype=bool)}
+    bands |= levels_of(ages) if ages is not None and ages.nunique() > 1 else {}
+    tables = []
+    for name, is_member in bands.items():
+        rows = is_member[scored.rows]
+        table = members.target.scorer.observed_risks(scored.pooled.among(rows)) if rows.any() else pd.DataFrame()
+        if len(table):
+            tables.append(pd.DataFrame({"ages": name, "n": members.count_people(scored.rows[rows]), **table}))
+    return scored.keyed(pd.concat(tables, ignore_index=True)) if tables else pd.DataFrame()
 
 
 def compared_groupings(table: pd.DataFrame, metric: str) -> list[str]:

@@ -115,6 +115,7 @@ class ContrastSummary(BaseModel):
     n_families: int | None  # of the tested people; None if nobody is related
     matching: MatchingSummary
     headline_metric: str
+    risk_covariates: list[str] = []  # that the risks use beside the score
     untested: dict[str, int] = {}  # the people of each group whom no holdout split tested
     metrics: list[str] = []  # those that the primary model has
     tables: list[str] = []  # the kinds in which it has rows

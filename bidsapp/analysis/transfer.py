@@ -46,10 +46,11 @@ def held_in(rows: pd.DataFrame) -> dict[str, Held]:
 def transfer_table(answers: ModelAnswers, scored: Scored, frozen: Scored | None) -> pd.DataFrame:
     """Return the rows of transfer.tsv that need known outcomes. `frozen` is given where the model is an adapted one."""
     scoring, rows = answers.scoring, scored.members.problem.rows
+    background = scoring.background.among(rows)
     sets = answers_as_if_checked(
-        answers.model.card, scored.scores, [scoring.sites[row] for row in rows], scoring.answers_for
+        answers.model.card, scored.scores, [scoring.sites[row] for row in rows], scoring.answers_for, background
     )
-    models = [(FROZEN, frozen, scoring.answers_for(frozen.scores))] if frozen else []
+    models = [(FROZEN, frozen, scoring.answers_for(frozen.scores, background=background))] if frozen else []
     models.append((ADAPTED if frozen else FROZEN, scored, sets))
     table = [
         {"contrast": answers.target.name, "model": name, **row}
@@ -65,7 +66,7 @@ def counts_of_answers(answers: ModelAnswers) -> pd.DataFrame:
     is_adapted = np.array([site.local is not None for site in scoring.sites]) & scoring.table["withheld"].isna()
     is_control = scoring.table["local_control"]
     rows = []
-    frozen = scoring.answers_for(answers.frozen_scores)
+    frozen = scoring.answers_for(answers.frozen_scores, background=scoring.background)
     for model, scores, own in ((FROZEN, answers.frozen_scores, frozen), (ADAPTED, scoring.scores, scoring.answers)):
         for check, among in zip(PEOPLE, (is_adapted & is_control, is_adapted & ~is_control), strict=True):
             if among.any():
@@ -95,7 +96,8 @@ def _checks(answers: ModelAnswers, scored: Scored, sets: pd.DataFrame) -> Iterat
 
     # Another share of cases is no fault of the model, so the probabilities are those for this study's.
     sizes = np.array(list(target.group_sizes(scored.members.visits).values()))
-    probabilities = target.answers.probabilities(answers.model.estimator, scored.scores, sizes)
+    background = answers.scoring.background.among(problem.rows)
+    probabilities = target.answers.probabilities(answers.model.estimator, scored.scores, sizes, background)
     for name, own in scorer.calibration_slopes(replace(predictions, probabilities=probabilities)).items():
         tolerances = {"slope": _TOLERANCE_OF_A_SLOPE, "intercept": _TOLERANCE_OF_AN_INTERCEPT * validated.get("mae", 1)}
         for term, estimate in own.items():

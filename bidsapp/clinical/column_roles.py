@@ -39,7 +39,8 @@ _NAMES = {
     Role.OUTCOME: (
         *("dx", "diagnos[a-z]+", "dementia", "demented", "outcome", "event", "incident", "censor(ed|ing)?", "cnsr"),
         *("conver(ts?|ted|ter|sion)", "progress(ed|or|ion)", "decline", "follow ?up", "fu", "(time|years) to"),
-        *("death", "died", "dead", "deceased", "survival", "onset", "(disease|illness|symptom) duration"),
+        *("death", "died", "dead", "deceased", "dod", "mortality", "vital ?status", "survival"),
+        *("onset", "(disease|illness|symptom) duration"),
         "age ?(at ?)?(dem(entia)?|dx|diag(nosis)?|death|onset|event|conv(ersion)?|censor(ing)?|exit)",
         "^(status|stage|class|label|target|case|patient|dem|conv)$",
     ),

@@ -321,7 +321,8 @@ _NACC_COLUMNS: dict[tuple[float | str, ...], str] = {
     (9,): "naccne4s naccapoe hispanic primlang maristat nacclivs independ residenc handed naccfam naccmom naccdad",
     (8, 9): "naccsex birthsex bills taxes shopping games stove mealprep events payattn remdates travel",
     (88.8, 99.9): "height",
-    (888, 999): "weight bpsys bpdias hrate decage",
+    (888, 999): "weight bpsys bpdias hrate decage naccdage",
+    (8888, 9999): "naccyod",
     (888.8,): "naccbmi",
 }
 _NACC_MISSING_CODES = {glob: codes for codes, globs in _NACC_COLUMNS.items() for glob in globs.split()}
@@ -341,7 +342,7 @@ NACC = Dialect(
         "birthmo|nacc(vnum|avst|nvst|days|mnum|mrdy|nmri)|visit(yr|mo|day)": _TIME,
         "nacc(mria|mrfi|mrsa|mvol|dico|nift)|mri(t1|t2|dti|dwi|flair|other|field|manu|modl)|formver": _BACKGROUND,
         "naccageb": _BACKGROUND,
-        "nacc(died|mod|yod|autp)|decage": Statement("", Role.OUTCOME),
+        "nacc(died|mod|yod|dage|autp)|decage": Statement("", Role.OUTCOME),
         _NACC_VOLUMES: _in("mL"),
         _NACC_THICKNESSES: _in("mm"),
     },

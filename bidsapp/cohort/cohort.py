@@ -43,6 +43,7 @@ class StudyData:
     label_doubt: str | None = None  # why no column was taken for the labels, if several could hold them
     variables: Mapping[str, Lookup] = field(default_factory=dict)  # the usual covariates, and the visits' times
     further_columns: Mapping[str, Lookup | SheetColumn] = field(default_factory=dict)  # which an analysis may name
+    endings: Mapping[str, Lookup] = field(default_factory=dict)  # the histories of the columns about death
     known_names: Mapping[str, str] = field(default_factory=dict)  # the known variable that a `column_key` means
     row_digests: Mapping[str, str] = field(default_factory=dict)  # of everyone in the tables, whoever was chosen
 

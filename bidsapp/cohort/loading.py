@@ -8,6 +8,7 @@ import pandas as pd
 
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.clinical.cells import plain_code
+from bidsapp.clinical.deaths import look_up_endings
 from bidsapp.clinical.declarations import Declaration, read_dictionary
 from bidsapp.clinical.identifiers import labels_by_person, session_key
 from bidsapp.clinical.identity import check_one_is_not_several, check_tables_join, read_families
@@ -42,6 +43,7 @@ class Wanted:
 
     tables: Collection[str] | None = None  # that may serve as blocks
     columns: Collection[str] | None = None  # that may serve as further covariates
+    endings: Collection[str] = ()  # columns that may record a competing event, beside those about death
     denoise: str | None = None  # to take if the study has it, and the plan names none
     label_column: str | None = None  # likewise
     declarations: Sequence[Declaration] = ()  # what a saved model says of its columns
@@ -162,8 +164,8 @@ def _described(
         labels = None
         study = replace(study, label_doubt=str(doubt))
         clinical.notes.append(f"No diagnoses were read, so patients are not told from controls. {doubt}")
+    cells = [cell_of(labels, visit, clinical) if labels else None for visit in visits]
     if labels:
-        cells = [cell_of(labels, visit, clinical) for visit in visits]
         variables["history"] = look_up_each(
             "history", lambda visit: history_of(clinical, labels, cells[visit.row], visit.person, visit.session), visits
         )
@@ -188,6 +190,7 @@ def _described(
         label_column=label_column,
         variables=variables | acquisition,
         further_columns=look_up_columns(visits, clinical, reader, label_column, wanted.columns),
+        endings=look_up_endings(visits, clinical, cells, wanted.endings),
         row_digests=tables.row_digests(),
         known_names=known_names(clinical, families.column),
     )

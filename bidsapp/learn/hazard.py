@@ -1,34 +1,36 @@
 """The risk of an event, from any regressor."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from bidsapp.learn.constraints import as_seed
+from bidsapp.learn.constraints import SEQUENCE, RandomStateLike, as_seed
 from bidsapp.learn.fitting import decide_shared, fit_shared, held_out_scores, score_batch
 from bidsapp.learn.holders import Wrapper
 from bidsapp.learn.preprocessing import reciprocal, without_rounding
 from bidsapp.learn.samples import Samples
-from bidsapp.stats.risk_sets import RiskSets, cox_coefficients, martingale_residuals
-from bidsapp.stats.survival import CENSORED, EVENT, survival_outcomes
+from bidsapp.stats.absolute_risk import RiskModel, Risks
+from bidsapp.stats.risk_sets import martingale_residuals
+from bidsapp.stats.survival import CENSORED, COMPETING, EVENT, survival_outcomes
 
-_MIN_SLOPE = 0.01  # in log hazard per standard deviation. Calibration may flatten risks, but never reverse them.
-_PENALTY = 1.0  # keeps the slope finite where the scores order all events rightly
-_STEPS_PER_YEAR = 12
+# A model that fits its training people exactly would seem to know nothing of anyone's score.
+_MOST_SCORE_VARIANCE = 1.0
 
 
 class MartingaleRisk(Wrapper):
     """Rank people by how soon they will have an event, and give their risk at any time.
 
     A regressor learns the martingale residuals of the model without features (Therneau et al. 1990). That ranks people
-    about as well as Cox's regression, and with a ridge one decomposition serves all permutations. A Cox model of the
-    held-out scores then turns a score into a risk.
+    about as well as Cox's regression, and with a ridge one decomposition serves all permutations. Cox models of the
+    held-out scores, one for the event and one for a competing event such as death, then turn a score into a risk.
 
-    y is a structured array, such as scikit-survival's. Its first field is 1 or true for the event and 0 or false for a
-    last contact without it, and its second is the years until then. Plain numbers are the years until an event that
-    everyone had.
+    y is a structured array, such as scikit-survival's. Its first field is 1 or true for the event, 2 for the competing
+    event, and 0 or false for a last contact without either. Its second is the years until then. Plain numbers are the
+    years until an event that everyone had.
 
     Parameters
     ----------
@@ -36,6 +38,8 @@ class MartingaleRisk(Wrapper):
         It may be a pipeline, or come from another library.
     random_state : int, RandomState or None, default=0
         It seeds the inner folds of an estimator that gives no held-out predictions of its own.
+    covariate_columns : sequence of int, default=()
+        The risks use the columns of X at these positions beside the score, such as age and sex. They may have gaps.
 
     Attributes
     ----------
@@ -43,6 +47,8 @@ class MartingaleRisk(Wrapper):
         This is the estimator, fitted to all rows.
     scale_ : float
         It turns the predictions into scores, which are in standard deviations of the held-out ones.
+    risk_model_ : tuple
+        It holds the Cox models.
     slope_ : float
         This is the log hazard ratio per unit of the score.
     hazard_ : ndarray of shape (n_months,)
@@ -67,23 +73,44 @@ class MartingaleRisk(Wrapper):
     array([0.1, 0.6])
     """
 
-    exported = ("members_", "scale_", "slope_", "hazard_", "longest_years_")
+    exported = ("members_", "scale_", "covariate_columns", "risk_model_")
+    constraints: ClassVar = Wrapper.constraints | {"covariate_columns": SEQUENCE}
+
+    def __init__(
+        self, estimator: BaseEstimator = None, random_state: RandomStateLike = 0, covariate_columns: Sequence[int] = ()
+    ) -> None:
+        self.estimator = estimator
+        self.random_state = random_state
+        self.covariate_columns = covariate_columns
 
     def learn(self, samples: Samples, codes: np.ndarray) -> None:
         weights = samples.weights
-        outcomes, years = codes[None], codes["time"]
-        residuals = martingale_residuals(outcomes, weights)[0]
+        residuals = martingale_residuals(codes[None], weights)[0]
         self.members_ = [fit_shared(self.estimator, samples, residuals)]
         held_out = held_out_scores(self.estimator, samples, residuals, as_seed(self.random_state))
         self.scale_ = _scales(held_out[None], weights).item()
-        scores = held_out * self.scale_
-        self.slope_ = max(cox_coefficients(scores, outcomes, weights, _PENALTY).item(), _MIN_SLOPE)
+        # How far each person pulls their own score shows how loosely the data hold it. For a ridge, this is the
+        # posterior variance of a new person's score.
+        pulls = (decide_shared(self.members_[0], samples) - held_out)[:, 0] * (residuals - held_out[:, 0])
+        score_variance = np.clip(np.average(pulls, weights=weights) * self.scale_**2, 0, _MOST_SCORE_VARIANCE)
+        covariates = samples.take_columns(np.array(self.covariate_columns, dtype=int)).values()
+        self.risk_model_ = RiskModel.fit(held_out[:, 0] * self.scale_, covariates, codes, weights, score_variance)
 
-        hazard = RiskSets(outcomes, weights).baseline_hazard(self.slope_ * scores.T)[0]
-        months = np.arange(np.ceil(years.max() * _STEPS_PER_YEAR) + 1) / _STEPS_PER_YEAR
-        self.longest_years_ = float(months[-1])
-        # The hazard never falls, so it sorts as the times do.
-        self.hazard_ = np.append(0, np.sort(hazard))[np.searchsorted(np.sort(years), months, side="right")]
+    @property
+    def slope_(self) -> float:
+        return float(self._risk_model.coefficients[0, 0])
+
+    @property
+    def hazard_(self) -> np.ndarray:
+        return self._risk_model.hazards[0]
+
+    @property
+    def longest_years_(self) -> float:
+        return self._risk_model.longest_years
+
+    @property
+    def _risk_model(self) -> RiskModel:
+        return RiskModel(*self.risk_model_)  # a saved model gives it back as a plain tuple
 
     def decide(self, samples: Samples) -> np.ndarray:
         return decide_shared(self.members_[0], samples) * self.scale_
@@ -110,8 +137,8 @@ class MartingaleRisk(Wrapper):
         """
         return self.decide(self._checked(X))[:, 0]
 
-    def risk(self, scores: Any, years: float) -> np.ndarray:
-        """Return the chance of the event within some time, for someone whom nothing else takes first.
+    def risk(self, scores: Any, years: float, covariates: Any = None) -> np.ndarray:
+        """Return the chance of the event within some time, before any competing event.
 
         Parameters
         ----------
@@ -119,15 +146,35 @@ class MartingaleRisk(Wrapper):
             They come from `predict`.
         years : float
             Beyond `longest_years_`, the risk rises no further.
+        covariates : array-like of shape (n_samples, n_covariates), optional
+            These are the `covariate_columns` of X. The training mean stands in for what is unknown.
 
         Returns
         -------
         risk : ndarray
             It runs from 0 to 1, and has the shape of the scores.
         """
-        hazard = np.interp(years * _STEPS_PER_YEAR, np.arange(len(self.hazard_)), self.hazard_)
-        log_ratios = np.minimum(self.slope_ * np.asarray(scores), 100)  # so that a wild score cannot overflow
-        return -np.expm1(-hazard * np.exp(log_ratios))
+        return self.risks(np.ravel(scores), years, covariates).risk.reshape(np.shape(scores))
+
+    def risks(self, scores: Any, years: float, covariates: Any = None, score_variance: Any = 0.0) -> Risks:
+        """Return each `risk` with its 95% interval, the risk of the competing event, and the training people's rate.
+
+        Parameters
+        ----------
+        scores : array-like of shape (n_samples,)
+        years, covariates
+            These are as for `risk`.
+        score_variance : float or array-like of shape (n_samples,), default=0
+            The intervals allow for this much more error in the scores.
+
+        Returns
+        -------
+        Risks
+            Its fields `risk`, `low`, `high`, `competing` and `cohort` have the shape of the scores.
+        """
+        shape = len(scores), len(self.covariate_columns)
+        known = np.full(shape, np.nan) if covariates is None else np.asarray(covariates, dtype=float).reshape(shape)
+        return self._risk_model.risks(np.asarray(scores, dtype=float), known, years, score_variance)
 
     def notes(self) -> dict[str, float]:
         return super().notes() | {"hazard ratio per SD": float(np.exp(self.slope_))}
@@ -151,8 +198,11 @@ def _event_and_time(y: Any) -> tuple[Any, Any]:
     fields = getattr(getattr(y, "dtype", None), "names", None)
     if not fields:
         return EVENT, y
-    if len(fields) != 2 or y.dtype[0].kind not in "biu" or not np.isin(y[fields[0]], (CENSORED, EVENT)).all():
-        raise ValueError("A structured y must have two fields: the event, as a boolean or 0 and 1, and then the time.")
+    codes = CENSORED, EVENT, COMPETING
+    if len(fields) != 2 or y.dtype[0].kind not in "biu" or not np.isin(y[fields[0]], codes).all():
+        raise ValueError(
+            "A structured y must have two fields: the event, as a boolean or 0, 1 and 2, and then the time."
+        )
     return y[fields[0]], y[fields[1]]
 
 

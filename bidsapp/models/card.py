@@ -144,6 +144,8 @@ class Card(BaseModel):
         The model's name and title, and the recipe's title.
     blocks, covariates : list of str
         What it reads.
+    risk_covariates : list of str
+        The covariates that a risk uses beside the score.
     model_covariates : list of str
         The covariates that are predictors beside the features. `levels` has those of each that is a category.
     added_value : AddedValue or None
@@ -204,6 +206,7 @@ class Card(BaseModel):
     performance: dict[str, Performance]
     versions: dict[str, str]
     model_covariates: list[str] = []
+    risk_covariates: list[str] = []
     levels: dict[str, list[str]] = {}
     added_value: AddedValue | None = None
     has_norm_for_age: bool = False
@@ -287,6 +290,8 @@ class Card(BaseModel):
             if counts:
                 facts[title] = ", ".join(f"{level}: {count}" for level, count in counts.items())
         facts["Features"] = ", ".join(titles[name] for name in self.blocks)
+        if self.risk_covariates:
+            facts["Risks also use"] = in_words(covariate_spec(name).title for name in self.risk_covariates)
         if self.model_covariates:
             facts["Covariates"] = "; ".join(
                 covariate_spec(name).title + (f" ({', '.join(self.levels[name])})" if name in self.levels else "")

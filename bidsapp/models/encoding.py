@@ -168,7 +168,7 @@ def read_model_files(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray
             f"{folder / 'arrays.npz'} is not the one that was saved with model.json. Copy the model's whole folder "
             "again, or run its analysis again."
         )
-    return content if is_current else upgrade_model(content), arrays
+    return content if is_current else upgrade_model(content, arrays), arrays
 
 
 def _array_names(value: Any) -> Iterator[str]:

@@ -167,7 +167,7 @@ def _implausible(z: Mapping[str, np.ndarray], model: PreparedModel, shares: Call
 
 
 def needed_covariates(card: Card, layout: Layout, absent: tuple[str, ...] = ()) -> list[str]:
-    """Return the covariates that enter the score of someone who lacks these blocks."""
+    """Return the covariates that enter the answer of someone who lacks these blocks."""
     needed = list(card.covariates)
     if any(block.spec.scales_with_head_size and block.name not in absent for block in layout.features):
         needed.append("head_size")

@@ -168,9 +168,9 @@ class SavedModel:
         samples.memo.clear()
         return target.answers.scores(decisions)
 
-    def select(self, dataset: Dataset, horizon: float | None = None) -> tuple[Cohort, Target]:
+    def select(self, dataset: Dataset, horizons: Sequence[float] | None = None) -> tuple[Cohort, Target]:
         """Return everyone whom the model can score, and its question in this study's labels."""
-        asked = self.card.asked if horizon is None else self.card.asked.at_horizon(horizon, self.estimator)
+        asked = self.card.asked.at_horizons(horizons, self.estimator) if horizons else self.card.asked
         return select_for_model(dataset, self.card, self.used_layout, asked)
 
     def further_visits(self, cohort: Cohort, chosen: Cohort) -> Cohort | None:

@@ -36,6 +36,7 @@ from bidsapp.models.saved_model import SavedModel
 from bidsapp.models.shifts import as_in_training, people_in
 from bidsapp.models.sites import Site, SiteStatus, site_of
 from bidsapp.targets import Target
+from bidsapp.targets.answers import Background
 from bidsapp.targets.operating_points import call_columns
 
 
@@ -60,6 +61,7 @@ class Scoring:
         They say what the model may promise of each visit.
     scores : ndarray of shape (n_visits, n_scores)
         They mean nothing where the answer is withheld.
+    background : Background
     offsets : ndarray of shape (n_visits, n_scores)
         Adapting has added these to the estimator's scores.
     answers : DataFrame
@@ -70,7 +72,8 @@ class Scoring:
     prepared : callable
         It gives the `PreparedModel` for someone who lacks certain blocks.
     answers_for : callable
-        It gives the `answers` that any scores would get at a known site, or with an adapted one's `margin`.
+        It gives the `answers` that any scores would get at a known site, or with an adapted one's `margin`. It
+        also takes their `background`.
     """
 
     cohort: Cohort
@@ -78,6 +81,7 @@ class Scoring:
     matrix: FeatureMatrix
     sites: list[Site]
     scores: np.ndarray
+    background: Background
     offsets: np.ndarray
     flags: list[list[Finding]]
     answers: pd.DataFrame
@@ -106,8 +110,11 @@ def score_visits(
     matrix = _adapted(model, measured, ages_in(covariates), sites)
     scores = model.scores(matrix.values, target)
     offsets = np.zeros_like(scores)
+    background = Background.of(matrix.values, np.arange(len(scores)))
     for position, local in enumerate(card.local_sites):
-        offsets[[site.local == position for site in sites]] = local.offsets
+        is_local = [site.local == position for site in sites]
+        offsets[is_local] = local.offsets
+        background.score_variances[is_local] = 1 / local.n_controls  # that of their mean, if the scores' SD is 1
     scores = scores + offsets
     prepared = cache(partial(PreparedModel, model.estimator, matrix.layout, model.typical, target))
     flags = flags_of(model, cohort, target, measured, matrix, prepared, recognition, sites)
@@ -115,7 +122,7 @@ def score_visits(
     reasons = pd.Series([" ".join(flag.text for flag in own if flag.withholds) or None for own in flags])
     outcomes = [target.outcome_of(visit) for visit in cohort.visits]
     answers_for = partial(_answers, model, target, application.prevalence)
-    answers = answers_as_if_checked(card, scores, sites, answers_for)
+    answers = answers_as_if_checked(card, scores, sites, answers_for, background)
     answers = answers.assign(**target.answers.fit_columns(model.estimator, scores, outcomes))
     is_unchecked = pd.Series([site.status is SiteStatus.UNCHECKED for site in sites])
     if is_unchecked.any():
@@ -145,15 +152,24 @@ def score_visits(
         table["missing_blocks"] = missing_blocks(matrix)
     if card.local_sites:
         table["local_control"] = [LocalControl() in own for own in flags]
-    return Scoring(cohort, measured, matrix, sites, scores, offsets, flags, answers, table, prepared, answers_for)
+    return Scoring(
+        cohort, measured, matrix, sites, scores, background, offsets, flags, answers, table, prepared, answers_for
+    )
 
 
 def answers_as_if_checked(
-    card: Card, scores: np.ndarray, sites: Sequence[Site], answers_for: Callable[..., pd.DataFrame]
+    card: Card,
+    scores: np.ndarray,
+    sites: Sequence[Site],
+    answers_for: Callable[..., pd.DataFrame],
+    background: Background,
 ) -> pd.DataFrame:
     """Return the answers with thresholds, probabilities and sets, also at a site where nothing shows that they hold."""
     margins = pd.Series([0.0 if site.local is None else card.local_sites[site.local].margin for site in sites])
-    parts = (answers_for(scores[own.index], margin).set_axis(own.index) for margin, own in margins.groupby(margins))
+    parts = (
+        answers_for(scores[own.index], margin, background.among(own.index)).set_axis(own.index)
+        for margin, own in margins.groupby(margins)
+    )
     return pd.concat(parts).sort_index()
 
 
@@ -168,18 +184,23 @@ def _adapted(model: SavedModel, measured: FeatureMatrix, ages: np.ndarray, sites
 
 
 def _answers(
-    model: SavedModel, target: Target, prevalence: float | None, scores: np.ndarray, margin: float = 0.0
+    model: SavedModel,
+    target: Target,
+    prevalence: float | None,
+    scores: np.ndarray,
+    margin: float = 0.0,
+    background: Background | None = None,
 ) -> pd.DataFrame:
     rules, card = target.answers, model.card
     sizes = np.array(list(card.groups.values()))
     shares = target.group_shares(sizes, prevalence)
-    probabilities = rules.probabilities(model.estimator, scores, sizes if shares is None else shares)
+    probabilities = rules.probabilities(model.estimator, scores, sizes if shares is None else shares, background)
     answers = pd.DataFrame(rules.prediction_columns(scores, probabilities) | call_columns(card.points, scores))
     if shares is not None and probabilities is not None:
         answers["prevalence"] = shares[:-1].sum()
     if card.conformal:
         answers = answers.assign(**rules.conformal_columns(scores, rules.widened(card.conformal.limits, margin)))
-    return answers
+    return rules.reconciled(answers)
 
 
 def _ranking(card: Card, target: Target, scores: np.ndarray, answers: pd.DataFrame) -> pd.DataFrame:

@@ -111,7 +111,15 @@ class Preparation:
 
     def width(self, covariates: Sequence[str]) -> int:
         """Return the number of columns that these covariates have as regressors."""
-        return sum(part.stop - part.start for _, part in self._regressors(covariates))
+        return len(self.columns_of(covariates))
+
+    def columns_of(self, covariates: Sequence[str]) -> list[int]:
+        """Return the columns of the matrix that these covariates have as regressors."""
+        return [column for _, part in self._regressors(covariates) for column in range(part.start, part.stop)]
+
+    def beside_score(self, target: Target) -> list[str]:
+        """Return the covariates that this cohort's probabilities use beside the score."""
+        return [name for name in target.answers.covariates if name in self.layout.covariates]
 
     def _prepared(self, block: Block) -> BaseEstimator:
         known = self.layout.covariates
@@ -224,7 +232,8 @@ def build_models(preparation: Preparation, target: Target) -> tuple[list[Model],
         models = _with_covariates(models, preparation, target)
     else:
         models += _baselines(models, preparation, target)
-    return [replace(model, estimator=target.answers.wrap_estimator(model.estimator)) for model in models], skipped
+    columns = preparation.columns_of(preparation.beside_score(target))
+    return [replace(one, estimator=target.answers.wrap_estimator(one.estimator, columns)) for one in models], skipped
 
 
 def _needed_in_words(name: str) -> str:

@@ -227,7 +227,7 @@ def _recipe_settings(recipe: Recipe) -> Iterator[tuple[str, Any]]:
         if key == "cohort.participants":
             value = frozenset(value)
         if key == "horizon" and recipe.time_to:
-            value = recipe.horizon_years
+            value = recipe.horizon or [recipe.horizon_years]
         if key not in _SHOWN_AS_RUN and _ONLY_WITH_SCHEME.get(key, scheme) == scheme:
             yield _KEYWORDS.get(key, name), value
 

@@ -12,9 +12,10 @@ from bidsapp.models.card import Card
 from bidsapp.report.pages import Link, Table
 from bidsapp.report.person.answers import VisitAnswer, Wording, position_shown, wording_for
 from bidsapp.report.targets import presentation_of
-from bidsapp.report.targets.survival import DEATH
+from bidsapp.report.targets.survival import meaning_of_risks
 from bidsapp.report.view import AnalysisView
 from bidsapp.store.names import page_name
+from bidsapp.targets import TimeToEvent
 from bidsapp.wording import counted, quantity
 
 _LOCAL_CONTROLS = "Local controls, who count in no metric"
@@ -115,8 +116,9 @@ class ScoredPeople:
         full = [visit.row for visit in self._shown.values() if visit.is_full]
         if full and "prevalence" in full[0]:
             notes.append(f"Probabilities assume a prevalence of {quantity(100 * full[0]['prevalence'])}%.")
-        if full and "risk" in full[0]:
-            notes.append(DEATH)
+        target = self.analysis.summary.target
+        if full and isinstance(target, TimeToEvent) and not self.analysis.summary.contrasts:
+            notes.append(meaning_of_risks(target))
         return " ".join(notes)
 
 

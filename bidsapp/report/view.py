@@ -120,7 +120,7 @@ class ContrastView:
         the model's own threshold are left out.
         """
         scorer = self.target.scorer
-        metrics = [metric for metric in scorer.metrics if metric.name in self.summary.metrics]
+        metrics = [metric for metric in scorer.metrics if metric.name in self.summary.metrics and not metric.is_minor]
         hidden = {metric.plain_name for metric in metrics if metric.is_matched} - {scorer.main.name}
         replaced = CALL_METRICS if self.summary.points else {}
         return [metric for metric in metrics if metric.name not in hidden and metric.plain_name not in replaced]

@@ -1,7 +1,8 @@
 """Harrell's concordance index. This is its one formula: permutation tests and reports both use it.
 
 A pair is comparable if one person had the event while the other was still free of it. It is concordant if the first
-has the higher score, and tied scores count half.
+has the higher score, and tied scores count half. A competing event ends a follow-up as a last contact does, so the
+index is that of the event's own hazard: a score that only foretells death gets 0.5.
 """
 
 import numpy as np

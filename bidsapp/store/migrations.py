@@ -21,7 +21,7 @@ _TABLES = (
     "|prevalence|fits|variants|null|matching|models|tripod|analyses|settings"
     "|contrast-[^_/]+_(weights|selection|edges|networks|regions|clusters)"
     "|contributions|connections|norms|flags|visits|survival|gaps|slopes|benefit|calls|errors|traits|learning|columns"
-    "|transfer|coefficients"
+    "|transfer|coefficients|risks|ages"
 )
 # Version 0.1.0 wrote these figures as PNG alone, with no sidecar.
 _FIGURES = (
@@ -47,15 +47,39 @@ def id_digest(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:20]
 
 
-def upgrade_model(content: dict[str, Any]) -> dict[str, Any]:
-    """Return the content of a model.json of format 1 or 2 as format 3 has it.
+def upgrade_model(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Return the content of a model.json of format 1 or 2 as format 3 has it, and add to its `arrays`.
 
     The digests of IDs leave the card, for the rows of the record that lies beside a model's folder.
     """
     card = content["card"]
     people = [(digest, "", "training", "") for digest in card["training_ids"]]
     people += [("", digest, "training", "") for digest in card.get("training_families", [])]
+    if content["model"].get("step") == "martingale_risk":
+        content = content | {"model": _with_risk_model(content["model"], arrays)}
     return {"covariances": {}, "norms": {}, "outside_baseline": [], **content, "shifts": [], "people": people}
+
+
+def _with_risk_model(model: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Put a slope and a hazard into the fields of a `RiskModel`. It has no covariates, and its errors are unknown."""
+    state = model["state"]
+    hazard = arrays[state["hazard"]["array"]]
+    # The training people's rate was not stored, so that of normal scores stands in.
+    scores, weights = np.polynomial.hermite_e.hermegauss(21)
+    incidence = np.average(-np.expm1(-np.outer(np.exp(state["slope"] * scores), hazard)), axis=0, weights=weights)
+    fields = {
+        "means": np.zeros(0),
+        "gains": np.zeros(0),
+        "coefficients": np.array([[state["slope"]], [0]]),
+        "covariances": np.full((2, 1, 1), np.nan),
+        "centres": np.zeros((2, 1)),
+        "hazards": np.array([hazard, 0 * hazard]),
+        "variances": np.zeros((2, len(hazard))),
+        "incidence": incidence,
+    }
+    arrays.update(fields)
+    risk_model = [*({"array": name} for name in fields), 0.0]
+    return model | {"state": state | {"covariate_columns": [], "risk_model": risk_model}}
 
 
 def upgrade_card(card: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ Intervals and sets come from conformal prediction. A set holds the classes that 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,37 @@ from bidsapp.targets.metrics import Predictions, Ratio
 
 SEPARATOR = "|"
 Limits = Mapping[str, float | None]  # None stands where the training people were too few
+
+
+class Background(NamedTuple):
+    """This is what a probability may use beside the scores.
+
+    Attributes
+    ----------
+    matrix : ndarray
+        This is the feature matrix, which holds the covariates.
+    rows : ndarray of int, shape (n_rows,)
+        These of its rows were scored.
+    score_variances : ndarray of shape (n_rows,)
+        Adapting to a site has left each score this uncertain.
+    """
+
+    matrix: np.ndarray
+    rows: np.ndarray
+    score_variances: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: np.ndarray, rows: np.ndarray) -> Self:
+        """Return the background of rows that were measured as the training people were."""
+        return cls(matrix, rows, np.zeros(len(rows)))
+
+    def among(self, positions: Any) -> Self:
+        """Return the background of some of the rows."""
+        return self._replace(rows=self.rows[positions], score_variances=self.score_variances[positions])
+
+    def values(self, columns: Sequence[int]) -> np.ndarray:
+        """Return the rows' values in these columns of the matrix."""
+        return self.matrix[np.ix_(self.rows, np.array(columns, dtype=int))]
 
 
 @dataclass(frozen=True)
@@ -31,6 +62,7 @@ class AnswerRules:
 
     names: tuple[str, ...]
     wider: ClassVar[int] = 1  # the direction in which a limit rules out less
+    covariates: ClassVar[tuple[str, ...]] = ()  # that the probabilities use beside the score
 
     @property
     def n_scores(self) -> int:
@@ -46,15 +78,17 @@ class AnswerRules:
         """Return a recipe's arguments for one step, with those that depend on the question filled in."""
         return dict(arguments)
 
-    def wrap_estimator(self, estimator: BaseEstimator) -> BaseEstimator:
-        """Return the model that takes this question's outcomes, around a recipe's estimator."""
+    def wrap_estimator(self, estimator: BaseEstimator, covariate_columns: Sequence[int] = ()) -> BaseEstimator:
+        """Return the model that takes this question's outcomes and `covariates`, around a recipe's estimator."""
         return estimator
 
     def scores(self, decisions: np.ndarray) -> np.ndarray:
         """Turn what an estimator's `decide` gives into the scores that users see."""
         return decisions
 
-    def probabilities(self, fitted: BaseEstimator, scores: np.ndarray, group_sizes: np.ndarray) -> np.ndarray | None:
+    def probabilities(
+        self, fitted: BaseEstimator, scores: np.ndarray, group_sizes: np.ndarray, background: Background | None = None
+    ) -> np.ndarray | None:
         """Return a probability for each score in a population with these group sizes, or None if there are none."""
         return None
 
@@ -71,6 +105,10 @@ class AnswerRules:
         """Return the columns that say how sure each answer is."""
         error = np.nan if limits["error"] is None else limits["error"]
         return {"interval_low": scores[:, 0] - error, "interval_high": scores[:, 0] + error}
+
+    def reconciled(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """Return the `prediction_columns` and `conformal_columns` so that they do not contradict each other."""
+        return answers
 
     def widened(self, limits: Limits, margin: float) -> Limits:
         """Return limits that rule out less, by this much of the score."""
@@ -98,6 +136,10 @@ class AnswerRules:
 
     def fit_columns(self, fitted: BaseEstimator, scores: np.ndarray, outcomes: ArrayLike) -> dict[str, np.ndarray]:
         """Return any further columns that need the fitted model and the truth. An unknown outcome is given as None."""
+        return {}
+
+    def answer_tables(self, predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Return further tables, from one model's rows of predictions.tsv. `Target.table_descriptions` has them."""
         return {}
 
     def scores_in(self, predictions: pd.DataFrame) -> np.ndarray:

@@ -211,6 +211,11 @@ class Target(ABC):
         """Return the columns of the clinical tables that hold its outcomes, if the labels do not."""
         return ()
 
+    @property
+    def competing_columns(self) -> tuple[str, ...]:
+        """Return what the user named as ruling out the outcome, which may be a column."""
+        return ()
+
     def as_record(self) -> dict[str, Any]:
         """Return all that `from_record` needs, for JSON."""
         return {"kind": self.kind, **asdict(self)}
@@ -263,8 +268,8 @@ class Target(ABC):
         """Return the final cohort with any findings on its outcomes. Raise `InputError` if they will not do."""
         return cohort
 
-    def at_horizon(self, years: float, fitted: BaseEstimator) -> Self:
-        """Return the question of a fitted model for another horizon."""
+    def at_horizons(self, years: Sequence[float], fitted: BaseEstimator) -> Self:
+        """Return the question of a fitted model for other horizons."""
         raise InputError(f"--horizon cannot change a model of {self.text}. Leave it out.")
 
     # Who is in it

@@ -43,7 +43,8 @@ class Predictions:
         Matched metrics count only pairs within one.
     adjustment : ndarray of shape (n_rows, n_columns), optional
         See `Matching.adjustment`.
-    probabilities : ndarray of shape (n_rows, n_scores), optional
+    probabilities : ndarray of shape (n_rows, ...), optional
+        See `AnswerRules.probabilities`.
     peer_scores : ndarray of shape (n_rows,), optional
         See `Matching.peer_scores`. Matched metrics count the score from these.
     repeats : ndarray of int, shape (n_rows,), optional
@@ -276,6 +277,8 @@ class Metric:
     scale : {"share", "correlation", "error", "explained"}, default="share"
     chance : float, default=-inf
         If cross-validation tends to put a useless model below chance in this metric, this is the value of chance.
+    is_minor : bool, default=False
+        If true, it stays out of a report's tables of models.
     """
 
     name: str
@@ -284,6 +287,7 @@ class Metric:
     is_matched: bool = False
     scale: Scale = "share"
     chance: float = -math.inf
+    is_minor: bool = False
 
     @property
     def words(self) -> str:

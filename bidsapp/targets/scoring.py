@@ -148,6 +148,10 @@ class Scorer(ABC):
         """Return the primary model's tables that only this target has. `Target.table_descriptions` describes them."""
         return {}
 
+    def observed_risks(self, predictions: Predictions) -> pd.DataFrame:
+        """Return some people's rows of ages.tsv, where the probabilities use age."""
+        return pd.DataFrame()
+
     def variant_metrics(self, predictions: Predictions, variants: Variants) -> pd.DataFrame:
         """Return the rows of variants.tsv."""
         return pd.DataFrame()
@@ -187,13 +191,11 @@ def person_outcomes(predictions: Predictions) -> np.ndarray:
 
 
 def slopes_of_risks(
-    predictions: Predictions, column: int, is_case: np.ndarray, stands_for: np.ndarray | float = 1.0
+    predictions: Predictions, risks: np.ndarray, is_case: np.ndarray, stands_for: np.ndarray | float = 1.0
 ) -> dict[str, Estimate]:
-    """Return the calibration slope and intercept of one column of any probabilities. See `Scorer.states`."""
-    if predictions.probabilities is None:
-        return {}
+    """Return the calibration slope and intercept of the predictions' risks of one outcome. See `Scorer.states`."""
     weights = predictions.weights * stands_for
-    found = logistic_calibration(predictions.probabilities[:, column], is_case, weights)
+    found = logistic_calibration(risks, is_case, weights)
     return _estimates(found, predictions, weights)
 
 

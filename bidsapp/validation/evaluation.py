@@ -21,6 +21,7 @@ from bidsapp.learn.inspection import ByBlock, collect_notes, linear_weights, sel
 from bidsapp.learn.preprocessing import reciprocal
 from bidsapp.learn.samples import Samples
 from bidsapp.targets import Target
+from bidsapp.targets.answers import Background
 from bidsapp.targets.matching import PEER_COLUMN
 from bidsapp.targets.operating_points import Aim, call_columns
 from bidsapp.validation.problem import Problem
@@ -92,7 +93,7 @@ def evaluate_split(
 
     def answers(model: BaseEstimator, samples: Samples, truth: np.ndarray) -> Answers:
         scores = target.answers.scores(decide_shared(model, samples))
-        probabilities = target.answers.probabilities(model, scores, group_sizes)
+        probabilities = target.answers.probabilities(model, scores, group_sizes, Background.of(matrix, samples.rows))
         return Answers(scores, probabilities, target.answers.fit_columns(model, scores, truth))
 
     fits = {}

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.findings.base import Finding
 from bidsapp.findings.flags import NewAcquisition, UncheckedSite
 from bidsapp.findings.saved_model import how_to_get_answers
@@ -16,7 +17,7 @@ from bidsapp.models.answers import Contributions, ExplainedVisit
 from bidsapp.models.card import Card
 from bidsapp.models.sites import SiteStatus
 from bidsapp.report.person.names import spelt_out
-from bidsapp.report.person.scales import Scale, chance
+from bidsapp.report.person.scales import Scale, chance, chances
 from bidsapp.report.targets import presentation_of
 from bidsapp.stats.calibration import CONFIDENCE
 from bidsapp.targets import Classes, Number, Target, TimeToEvent
@@ -443,21 +444,20 @@ class _TimeWording(Wording):
         self, own: ExplainedVisit, row: Mapping[str, Any], answers_for: AnswersFor, zones: list[Zone]
     ) -> Answer:
         event = self._target.event
-        assert own.contributions
-        usual = answers_for(np.array([[own.contributions.constant]]))["risk"].item()
-        details = [f"For an average training person it is {chance(usual)}. Both are risks for someone who stays alive."]
-        highest = max([row["risk"], *(zone.low for zone in zones)])
-        top = next((top for top in (0.1, 0.25, 0.5) if top > 1.3 * highest), 1)
+        details = list(self._details(row))
+        has_interval = pd.notna(row["risk_low"])
+        zones = [Zone(row["risk_low"], row["risk_high"], "plain", "95% interval")] if has_interval else []
+        top = next((top for top in (0.1, 0.25, 0.5) if top > 1.1 * np.fmax(row["risk"], row["risk_high"])), 1)
         gauge = Gauge(self._risk_of(event), Scale(0, top, is_share=True), row["risk"], zones)
         if "prediction_set" not in row:
-            sureness = "The model can say that only for whole years, and for the horizon of its training."
+            sureness = "The model can rule an outcome out only for whole years, and for the horizon of its training."
             return Answer("plain", details, sureness, [], gauge)
 
         tone = self._tone(row)
         sureness = {
             "case": f"The score is high: {_RARELY} of those who stay free of {event} that long score this high.",
             "control": f"The score is low: {_RARELY} of those who reach {event} in that time score this low.",
-            "unsure": f"Cannot tell: this score rules out neither reaching {event} by then, nor staying free of it.",
+            "unsure": f"Cannot tell: the model rules out neither reaching {event} by then, nor staying free of it.",
         }[tone]
         notes = list(self._too_few())
         if tone == "case":
@@ -466,24 +466,43 @@ class _TimeWording(Wording):
         return Answer(tone, details, sureness, notes, gauge)
 
     def _followed(self, row: Mapping[str, Any]) -> Followed:
-        return Followed("risk", self._risk_of(self._target.event), chance, is_share=True)
+        band = ("risk_low", "risk_high") if pd.notna(row.get("risk_low")) else ()
+        return Followed("risk", self._risk_of(self._target.event), chance, is_share=True, band=band)
+
+    def _details(self, row: Mapping[str, Any]) -> Iterable[str]:
+        target = self._target
+        covariates = in_words(covariate_spec(name).title for name in self._card.risk_covariates)
+        if pd.notna(row["risk_low"]):
+            uses = f" Beside the score, it rests on {covariates}."
+            yield f"Its 95% interval is {chances(row['risk_low'], row['risk_high'])}.{uses if covariates else ''}"
+        if pd.notna(row["competing_risk"]):
+            first = f"The chance that {target.competing} comes first is {chance(row['competing_risk'])}."
+        else:
+            first = "Both are risks for someone who stays alive."
+        yield f"For an average training person it is {chance(row['cohort_risk'])}. {first}"
+        for years in sorted(target.horizons[1:]):
+            yield f"Within {years_in_words(years)} the risk is {self._with_interval(row, years)}."
+
+    def _with_interval(self, row: Mapping[str, Any], years: float) -> str:
+        risk, low, high = (row[self._target.answers.column(field, years)] for field in ("risk", "low", "high"))
+        return chance(risk) + (f" ({chances(low, high)})" if pd.notna(low) else "")
 
     def _figures(self, row: Mapping[str, Any]) -> dict[str, str]:
-        return super()._figures(row) | {"How sure": self._sureness_in_brief(row)}
+        target = self._target
+        risks = {self._risk_of(target.event, years): self._with_interval(row, years) for years in target.horizons}
+        return self._scores(row) | risks | {"How sure": self._sureness_in_brief(row)}
 
     def _sureness_in_brief(self, row: Mapping[str, Any]) -> str:
-        return self._zone_titles.get(row["prediction_set"], "cannot tell") if "prediction_set" in row else ""
+        if "prediction_set" not in row:
+            return ""
+        return {"case": "high score", "control": "low score", "unsure": "cannot tell"}[self._tone(row)]
 
-    def _risk_of(self, event: str) -> str:
-        return f"Risk of {event} within {years_in_words(self._target.horizon)}"
+    def _risk_of(self, event: str, years: float | None = None) -> str:
+        return f"Risk of {event} within {years_in_words(years or self._target.horizon)}"
 
     def _tone(self, row: Mapping[str, Any]) -> Tone:
         event, absence = self._limits
         return "case" if row["prediction_set"] == event else "control" if row["prediction_set"] == absence else "unsure"
-
-    @property
-    def _zone_titles(self) -> dict[str, str]:
-        return dict(zip(self._limits, ("high score", "low score"), strict=False))
 
 
 _WORDINGS: dict[type[Target], type[Wording]] = {Classes: _ClassWording, TimeToEvent: _TimeWording}

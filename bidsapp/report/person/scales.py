@@ -45,6 +45,11 @@ class Scale:
         return [(self(value), percent(value) if self.is_share else f"{value:,.7g}") for value in values]
 
 
+def chances(low: float, high: float) -> str:
+    """Write the interval of a probability."""
+    return f"{chance(low)} to {chance(high)}"
+
+
 def chance(share: float) -> str:
     """Write a probability in whole percent, so that it never reads as certain."""
     return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else percent(share)

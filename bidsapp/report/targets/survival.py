@@ -8,28 +8,37 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bidsapp.analysis.subgroups import ALL_AGES
 from bidsapp.analysis.summary import ContrastSummary, Summary
 from bidsapp.clinical.joins import DAYS_OF_A_VISIT
-from bidsapp.report.charts import LINE_MM, wrapped
+from bidsapp.cohort.covariates import covariate_spec
+from bidsapp.report.charts import LINE_MM, Axis, Lines, wrapped
 from bidsapp.report.figure_files import BLUE, GREY, MM, RED, Chart
-from bidsapp.report.pages import Item, ReportFigure
+from bidsapp.report.pages import Item, ReportFigure, Table
 from bidsapp.report.targets.general import Presentation, calibration_figure
-from bidsapp.report.view import ContrastView
-from bidsapp.stats.survival import SurvivalCurve
+from bidsapp.report.view import ContrastView, metric_cell
+from bidsapp.stats.survival import CENSORED, COMPETING, EVENT, IncidenceCurve
 from bidsapp.targets import TimeToEvent
 from bidsapp.targets.survival.scoring import RISK_GROUPS
-from bidsapp.wording import percent, quantity, signed, years_in_words
+from bidsapp.wording import in_words, percent, quantity, signed, years_in_words
 
 _LOOKS = dict(zip(RISK_GROUPS, ((RED, "-"), ("#444444", "--"), (BLUE, "-.")), strict=True))
 _PLOT_HEIGHT = 56  # mm
-DEATH = (
-    "Death counts as censoring, so these are risks for someone who stays alive. Where many die first, fewer will ever "
-    "be diagnosed."
-)
+
+
+def meaning_of_risks(target: TimeToEvent) -> str:
+    """Say what the risks are the chances of."""
+    if target.competing:
+        return f"A risk is the chance of {target.event} before {target.competing}."
+    cause = "Death counts as censoring" if target.competing_option else "No death is recorded"
+    return (
+        f"{cause}, so these are risks for someone who stays alive. Where many die first, fewer will ever reach "
+        f"{target.event}."
+    )
 
 
 @dataclass(frozen=True)
-class SurvivalCurves(Chart):
+class IncidenceCurves(Chart):
     """This chart draws the curves of survival.tsv above their numbers at risk. The `horizon` is in years."""
 
     y_title: str
@@ -45,14 +54,15 @@ class SurvivalCurves(Chart):
         for level, (name, rows) in enumerate(groups.items()):
             colour, dashes = _LOOKS[str(name)]
             years = np.append(0, rows["years"])
-            free, low, high = (np.append(1, rows[column]) for column in ("event_free", "ci_low", "ci_high"))
-            handles += axes.step(years, free, where="post", color=colour, linestyle=dashes, linewidth=1.3)
+            share, high, low = (np.append(0, 1 - rows[column]) for column in ("event_free", "ci_low", "ci_high"))
+            handles += axes.step(years, share, where="post", color=colour, linestyle=dashes, linewidth=1.3)
             axes.fill_between(years, low, high, step="post", color=colour, alpha=0.13, linewidth=0)
             at_risk = np.append(rows["at_risk"], 0)[np.searchsorted(rows["years"], ticks)]
             for tick, count in zip(ticks, at_risk, strict=True):
                 table.text(tick, level, str(count), ha="center", va="center", color=colour)
         axes.axvline(self.horizon, color=GREY, linestyle=":", linewidth=0.8)
-        axes.set(ylim=(-0.02, 1.02), xlim=(-0.06 * longest, 1.06 * longest), xticks=ticks)
+        top = np.clip(1 - numbers["ci_low"].min(), 0.1, 1)
+        axes.set(ylim=(-0.02 * top, 1.02 * top), xlim=(-0.06 * longest, 1.06 * longest), xticks=ticks)
         axes.set(xlabel="Years of follow-up", ylabel=wrapped(self.y_title, _PLOT_HEIGHT))
         axes.tick_params(labelbottom=True)
         table.set_yticks(range(len(groups)), [str(name).split()[0].capitalize() for name in groups])
@@ -72,7 +82,7 @@ class SurvivalPresentation(Presentation):
         "For the matched C-index, whoever outlasted an event weighed in proportion to their hazard by {confounders}. "
         "These are overlap weights (Li 2018) at each event's time, from a lightly penalised Cox model of the pairs."
     )
-    permuted = " under Cox models of the event and of censoring, with the weights refitted for each"
+    permuted = " under a Cox model of each way in which follow-up ended, with the weights refitted for each"
     conformal = (
         "Prediction sets at {confidence} for the event by the horizon, and for its absence, came from class-wise "
         "conformal prediction (Vovk 2005; Vovk 2012). It used the training people's held-out scores, weighed by the "
@@ -83,7 +93,7 @@ class SurvivalPresentation(Presentation):
         "of still being followed"
     )
     calls = ", whose state at the horizon was weighted by the inverse chance of still being followed"
-    benefit = ", from product-limit estimates at the horizon among those above each risk"
+    benefit = ", from the cumulative incidence at the horizon among those above each risk"
     wrong = (
         "People whose risk most often lay on the wrong side of the cohort's were compared with the others who were "
         "known to have the same outcome at the horizon"
@@ -91,37 +101,87 @@ class SurvivalPresentation(Presentation):
 
     def headline(self, view: ContrastView) -> Iterator[str]:
         target = self.target
-        curves = view.rows("survival")
-        highest = curves["risk_group"].iloc[0]
-        lowest = curves["risk_group"].iloc[-1]
-        high, low = (_risk(curves[curves["risk_group"] == group], target.horizon) for group in (highest, lowest))
-        if highest != lowest and not np.isnan([high, low]).any():
-            yield (
-                f"Within {years_in_words(target.horizon)}, {percent(high)} of the {highest} by score reached "
-                f"{target.event}, against {percent(low)} of the {lowest}."
-            )
-        yield DEATH
+        everyone = view.rows("ages", ages=ALL_AGES).dropna()
+        for row in everyone.itertuples():
+            share = _with_interval(row.observed_share, row.ci_low, row.ci_high, is_first=row.Index == everyone.index[0])
+            sentence = f"Within {years_in_words(row.horizon)}, {share} "
+            if row.horizon != target.horizon:
+                yield sentence + "did."
+                continue
+            curves = dict(list(view.rows("survival").groupby("risk_group", sort=False)))
+            ends = {group: _incidence(curves[group], target.horizon) for group in (next(iter(curves)), [*curves][-1])}
+            thirds = " and ".join(f"{_with_interval(*ends[group])} of the {group}" for group in ends)
+            has_thirds = len(ends) == 2 and not np.isnan([*ends.values()]).any()
+            yield sentence + f"of all reached {target.event}" + (f": by score, {thirds}." if has_thirds else ".")
+        yield meaning_of_risks(target)
 
     def performance(self, view: ContrastView) -> Iterator[ReportFigure]:
         target = self.target
+        before = f" before {target.competing}" if target.competing else ""
         caption = (
-            f"{view.primary.title}: Kaplan-Meier curves of the thirds of the held-out scores, with 95% intervals and "
-            "the numbers at risk, without matching. The dotted line is the horizon."
+            f"{view.primary.title}: the cumulative incidence of {target.event}{before} in thirds of the held-out "
+            "scores, with 95% intervals and the numbers at risk, without matching. The dotted line is the horizon."
         )
         numbers = view.rows("survival").drop(columns=["contrast", "model"])
-        yield view.figure("survival", caption, numbers, SurvivalCurves(f"Share free of {target.event}", target.horizon))
+        yield view.figure("survival", caption, numbers, IncidenceCurves(f"Share with {target.event}", target.horizon))
 
     def details(self, view: ContrastView) -> Iterator[Item]:
         horizon = years_in_words(self.target.horizon)
-        axes = f"Predicted risk at {horizon}", "Observed risk (Kaplan-Meier)"
+        axes = f"Predicted risk at {horizon}", "Observed cumulative incidence"
         yield from calibration_figure(
             view, f"calibration at {horizon}", *axes, "one risk for all gives", "brier_of_overall_risk"
         )
+        yield from self._by_age(view)
+        if len(self.target.horizons) > 1:
+            yield from self._over_time(view)
+
+    def _by_age(self, view: ContrastView) -> Iterator[Table]:
+        ages = view.rows("ages")
+        if len(ages) and (ages["ages"] != ALL_AGES).any():
+            rows = [
+                [
+                    years_in_words(row.horizon),
+                    row.ages.capitalize(),
+                    row.n,
+                    percent(row.predicted_share),
+                    (percent(row.observed_share), f"{percent(row.ci_low)} to {percent(row.ci_high)}"),
+                ]
+                for row in ages.sort_values("horizon", kind="stable").itertuples()
+            ]
+            columns = ["Within", "Age", "People", "Mean risk", "Observed"]
+            yield Table("Calibration by age", columns, rows, "Under each observed share is its 95% interval.")
+
+    def _over_time(self, view: ContrastView) -> Iterator[Item]:
+        """Yield the primary model's AUCs and Brier score at each horizon, as a table and a figure."""
+        scorer, horizons = self.target.scorer, sorted(self.target.horizons)
+        found = {row.metric: row for row in view.rows("metrics", model=view.primary.name).itertuples()}
+        titles = ["AUC of the score", "Brier score", "AUC of the risk"]
+        rows = [
+            [
+                years_in_words(years),
+                *(metric_cell(metric, found.get(metric.name)) for metric in scorer.metrics_at(years)),
+            ]
+            for years in horizons
+        ]
+        yield Table("Over time", ["Within", *titles], rows, "Under each value is its 95% interval.")
+        numbers = pd.DataFrame(
+            (title, years, found[metric.name].value, found[metric.name].ci_low, found[metric.name].ci_high)
+            for years in horizons
+            for title, metric in zip(titles, scorer.metrics_at(years), strict=True)
+            if metric.name in found
+        )
+        if len(numbers):
+            numbers = numbers.set_axis(["metric", "horizon", "value", "ci_low", "ci_high"], axis=1)
+            axes = Axis("horizon", "Horizon (years)"), Axis("value", "AUC or Brier score", (0, 1))
+            chart = Lines(*axes, by="metric", band=("ci_low", "ci_high"))
+            caption = f"{view.primary.title}: the AUC and the Brier score at each horizon, with 95% intervals."
+            yield view.figure("horizons", caption, numbers, chart)
 
     def answers(self, predictions: pd.DataFrame) -> tuple[dict[str, list[str]], str]:
         target = self.target
+        endings = {CENSORED: "none", EVENT: target.event, COMPETING: target.competing}
         observed = [
-            "" if pd.isna(years) else f"{target.event if event else 'none'} after {quantity(years)} years"
+            "" if pd.isna(years) else f"{endings[event]} after {quantity(years)} years"
             for event, years in zip(predictions["event"], predictions["years"], strict=True)
         ]
         columns = {
@@ -129,7 +189,7 @@ class SurvivalPresentation(Presentation):
             "Score": list(map(signed, predictions["score"])),
             f"Risk within {years_in_words(target.horizon)}": list(map(percent, predictions["risk"])),
         }
-        return columns, DEATH
+        return columns, ""
 
     def who_is_wrong(self, errors: pd.DataFrame) -> str:
         target = self.target
@@ -154,33 +214,64 @@ class SurvivalPresentation(Presentation):
                 f"The outcome was the time from the start of follow-up to the first visit with {target.event}, "
                 "whatever later visits showed. Others were censored at their last visit."
             )
+        if target.competing:
+            yield f"The analysis treated {target.competing} before {target.event} as a competing event."
+        else:
+            yield "Death counted as censoring."
         yield (
-            "Death counted as censoring. Follow-up started at the visit whose features were used. No feature or "
+            "Follow-up started at the visit whose features were used. No feature or "
             f"covariate came from a later visit, or from over {DAYS_OF_A_VISIT} days after it, but for age, site and "
             "what cannot change."
         )
 
     def learning(self, contrast: ContrastSummary) -> Iterator[str]:
+        target = self.target
+        inputs = in_words(["its held-out scores", *(covariate_spec(name).title for name in contrast.risk_covariates)])
         yield (
             "Every model learned the martingale residuals of the null model (Therneau 1990). A proportional-hazards "
-            "model (Cox 1972) of its held-out scores, with Efron's handling of ties (Efron 1977), turned scores into "
-            "risks."
+            f"model (Cox 1972) of {inputs}, with Efron's handling of ties (Efron 1977), turned scores into risks."
         )
+        if target.competing:
+            yield (
+                f"The same model of {target.competing} joined it, to give absolute risks from the two cause-specific "
+                "hazards (Benichou 1990)."
+            )
+        yield "A risk's interval allowed for the errors of the hazards, of the coefficients and of the score itself."
 
     def metrics(self, contrast: ContrastSummary) -> Iterator[str]:
         target = self.target
-        yield "The C-index is Harrell's (Harrell 1982). Risk groups' curves are product-limit estimates (Kaplan 1958)."
-        if "auc_at_horizon" in contrast.metrics:
+        if target.competing:
             yield (
-                f"The AUC (Uno 2007) and the Brier score (Graf 1999) at {years_in_words(target.horizon)} weighed each "
-                "person by the inverse chance of still being followed."
+                f"The C-index is Harrell's (Harrell 1982), for the cause-specific hazard of {target.event}. Curves and "
+                "observed risks are cumulative incidences (Aalen 1978)."
+            )
+        else:
+            yield (
+                "The C-index is Harrell's (Harrell 1982). Curves and observed risks are product-limit estimates "
+                "(Kaplan 1958)."
+            )
+        if "auc_at_horizon" in contrast.metrics:
+            controls = f", and counted {target.competing} as no event (Blanche 2013)" if target.competing else ""
+            yield (
+                f"The AUC (Uno 2007) and the Brier score (Graf 1999) at {self._horizons} weighed each person by the "
+                f"inverse chance of still being followed{controls}."
             )
 
     def output(self, contrast: ContrastSummary, *, has_probabilities: bool) -> str:
-        target = self.target
-        return f"The model gives a score, and the risk of {target.event} within {years_in_words(target.horizon)}."
+        return f"The model gives a score, and the risk of {self.target.event} within {self._horizons}."
+
+    @property
+    def _horizons(self) -> str:
+        *earlier, last = sorted(self.target.horizons)
+        return in_words([*(f"{years:g}" for years in earlier), years_in_words(last)])
 
 
-def _risk(curve: pd.DataFrame, horizon: float) -> float:
-    columns = (curve[name].to_numpy() for name in ("years", "at_risk", "events", "event_free"))
-    return SurvivalCurve(*columns).risk(horizon)
+def _incidence(rows: pd.DataFrame, horizon: float) -> list[float]:
+    """Return the incidence at the horizon with its interval, from one group's rows of survival.tsv."""
+    counts = rows.reindex(columns=["years", "at_risk", "events", "competing_events"], fill_value=0)
+    curve = IncidenceCurve(*counts.to_numpy(dtype=float).T)
+    return [curve.at(horizon, values) for values in (curve.incidence, *curve.interval())]
+
+
+def _with_interval(share: float, low: float, high: float, *, is_first: bool = False) -> str:
+    return f"{percent(share)} ({'95% interval ' if is_first else ''}{percent(low)} to {percent(high)})"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from bidsapp.clinical.deaths import is_death
 from bidsapp.clinical.dictionary import Question
 from bidsapp.clinical.variables import standard_diagnosis
 from bidsapp.cohort.change import timelines_of
@@ -14,7 +15,7 @@ from bidsapp.cohort.visits import Visit
 from bidsapp.findings.people import ShortFollowUp
 from bidsapp.settings import DEFAULT_HORIZON
 from bidsapp.targets.labels import names_in
-from bidsapp.targets.survival.event_times import is_death, questions_on_history
+from bidsapp.targets.survival.event_times import questions_on_history
 
 CONVERTING = "MCIc"
 STABLE = "MCIs"

@@ -241,7 +241,13 @@ class ClassScorer(Scorer):
 
     def calibration_slopes(self, predictions: Predictions) -> dict[str, dict[str, Estimate]]:
         codes = positive_classes(len(self.names)).tolist()
-        return {self.names[code]: slopes_of_risks(predictions, code, predictions.outcomes == code) for code in codes}
+        risks = predictions.probabilities
+        if risks is None:
+            return {}
+        return {
+            self.names[code]: slopes_of_risks(predictions, risks[:, code], predictions.outcomes == code)
+            for code in codes
+        }
 
     def calibration(self, predictions: Predictions) -> pd.DataFrame:
         """Set observed against predicted shares, in bins of equal size. Each positive class is one forecast."""

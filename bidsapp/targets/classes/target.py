@@ -18,7 +18,7 @@ from bidsapp.learn.fitting import odds_factor
 from bidsapp.settings import DEFAULT_HORIZON
 from bidsapp.stats.calibration import conformal_limit
 from bidsapp.store.names import as_label
-from bidsapp.targets.answers import AnswerRules, Limits, set_columns, set_coverage
+from bidsapp.targets.answers import AnswerRules, Background, Limits, set_columns, set_coverage
 from bidsapp.targets.base import (
     FEWEST_FOR_VALIDATION,
     Controls,
@@ -72,7 +72,9 @@ class ClassAnswers(AnswerRules):
     def scores(self, decisions: np.ndarray) -> np.ndarray:
         return per_class(decisions)
 
-    def probabilities(self, fitted: BaseEstimator, scores: np.ndarray, group_sizes: np.ndarray) -> np.ndarray | None:
+    def probabilities(
+        self, fitted: BaseEstimator, scores: np.ndarray, group_sizes: np.ndarray, background: Background | None = None
+    ) -> np.ndarray | None:
         factor = odds_factor(fitted)
         return probabilities(scores * factor, group_sizes) if factor else None
 

@@ -1,6 +1,6 @@
 """The question "what is this person's number?": a cognitive score, say, or their age."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -32,7 +32,7 @@ class NumberAnswers(AnswerRules):
     possible_range: tuple[float, float]
     has_gap: bool
 
-    def wrap_estimator(self, estimator: BaseEstimator) -> BaseEstimator:
+    def wrap_estimator(self, estimator: BaseEstimator, covariate_columns: Sequence[int] = ()) -> BaseEstimator:
         return GapRegressor(estimator) if self.has_gap else estimator
 
     def conformal_columns(self, scores: np.ndarray, limits: Limits) -> dict[str, np.ndarray]:

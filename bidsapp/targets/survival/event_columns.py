@@ -8,14 +8,18 @@ import pandas as pd
 
 from bidsapp.clinical import cells
 from bidsapp.clinical.column_roles import words_of
+from bidsapp.clinical.deaths import is_about_death
 from bidsapp.clinical.dictionary import DATE, Column, Question, Role
 from bidsapp.clinical.missing_values import OLDEST
 from bidsapp.clinical.moments import DAYS_PER_YEAR, per_year
+from bidsapp.clinical.variables import is_dementia
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.errors import InputError, listing
 from bidsapp.stats.auc import auc
+from bidsapp.targets.survival.competing import Competing
 
-_EVENT_CODES = {"1": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "no": 0.0, "false": 0.0}
+_EVENT_WORDS = {"1", "yes", "true", "event"}
+_NO_EVENT_WORDS = {"0", "no", "false", "none", "censored", "alive"}
 _UNITS = {1: "years", 12: "months", round(DAYS_PER_YEAR / 7): "weeks", round(DAYS_PER_YEAR): "days"}
 _NOT_THE_EVENT = {"cens", "censor", "censored", "censoring", "cnsr", "alive", "stable", "free", "no", "non", "not"}
 _LONGEST_YEARS = 60
@@ -32,6 +36,8 @@ class EventColumns:
     cohort : Cohort
     event, time : str
         These are the columns' names, as the user wrote them.
+    competing : str, optional
+        See `Competing`.
 
     Attributes
     ----------
@@ -39,17 +45,26 @@ class EventColumns:
         Each is 1, 0 or NaN.
     years : ndarray of float, shape (n_visits,)
         They count from the scan, and are NaN where unknown.
+    competing : Competing
+    competing_years : ndarray of float, shape (n_visits,)
+        They are those of `Competing.years`, or NaN where the event's column itself records the competing event.
+    named_status : bool
+        The user has named one of the statuses as the competing event.
     notes : list of str
         These sentences say how the columns were read.
     """
 
-    def __init__(self, cohort: Cohort, event: str, time: str) -> None:
+    def __init__(self, cohort: Cohort, event: str, time: str, competing: str | None = None) -> None:
         self.notes: list[str] = []
         self._cohort = cohort
         self._open: list[Question] = []
         self._people = pd.Series([visit.person for visit in cohort.visits])
-        self.has_event = self._read_events(event)
         self._event, self._time = cohort.entry_of(event), cohort.entry_of(time)
+        start = (lambda: self._start) if self._time.units == DATE else None
+        self.competing = Competing(cohort, competing, (event, time), start)
+        self.has_event, has_competing = self._read_events(event)
+        has_competing = pd.Series(has_competing).groupby(self._people).transform("max").to_numpy()
+        self.competing_years = np.where(has_competing, np.nan, self.competing.years)
         self.years = self._read_years(time)
         self._differs = pd.Series(self.has_event).groupby(self._people).transform("nunique").to_numpy() > 1
         if self._differs.any() and self._event.is_declared:
@@ -63,23 +78,30 @@ class EventColumns:
         is_judged = self._people.nunique() >= _LEAST_PEOPLE
         return [*self._on_meaning(is_judged), *self._on_censored(is_judged), *self._on_units()]
 
-    def _read_events(self, column: str) -> np.ndarray:
-        values = self._cohort.cells_of(column)
-        entry = self._cohort.entry_of(column)
-        has_event = np.full(len(values), np.nan)
-        for row, cell in values.dropna().items():
-            text = cell if isinstance(cell, str) else f"{cell:g}"
-            meaning = entry.levels.get(text, text).casefold()
-            if meaning not in _EVENT_CODES and text not in ("0", "1"):
-                raise InputError(
-                    f"{self._cohort.visits[row].title} has '{text}' as {column}, which must be 1 or yes for the "
-                    "event, and 0 or no for none. Write 0 for a death without the event."
-                )
-            has_event[row] = _EVENT_CODES.get(meaning, _EVENT_CODES.get(text))
+    def _read_events(self, column: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return `has_event`, and whether each status is that of the competing event."""
+        entry = self._event
+        texts = self._cohort.cells_of(column).map(
+            lambda cell: cell if isinstance(cell, str) else f"{cell:g}", na_action="ignore"
+        )
+        meanings = {text: entry.levels.get(text, text) for text in texts.dropna()}
+        rivals = [text for text, meaning in meanings.items() if any(map(self.competing.is_meant_by, (meaning, text)))]
+        codes = {text: _event_code(meaning, text) for text, meaning in meanings.items() if text not in rivals}
+        for text in (text for text, code in codes.items() if code is None):
+            raise InputError(
+                f"{self._cohort.visits[texts.eq(text).argmax()].title} has '{text}' as {column}, which must be 1 or "
+                f"yes for the event, and 0 or no for none. If it means death, or another event that rules it out, "
+                f"add --competing {text}."
+            )
+        if 1 not in codes.values() and not any(map(self.competing.names, rivals)):
+            codes, rivals = codes | dict.fromkeys(rivals, 1.0), []  # death is the event itself
+        self.named_status = any(self.competing.names(word) for text in rivals for word in (text, meanings[text]))
+        has_competing = texts.isin(rivals).to_numpy() & (not self.competing.is_off)
+        has_event = texts.map(codes | dict.fromkeys(rivals, float(entry.role is Role.CENSORED))).to_numpy(dtype=float)
         if entry.role is not Role.CENSORED:
-            return has_event
+            return has_event, has_competing
         self.notes.append(f"{column} marks those without the event, as the dictionary says.")
-        return 1 - has_event
+        return 1 - has_event, has_competing
 
     def _read_years(self, column: str) -> np.ndarray:
         years = self._years_in(column)
@@ -87,13 +109,16 @@ class EventColumns:
         others = [entry for entry in self._cohort.dictionary.columns if entry.role is Role.LAST_CONTACT]
         if self._time.units == DATE and self._cohort.cells_of(column)[self.has_event == 0].nunique() == 1:
             is_lacking = self.has_event == 0  # one date stands in for "never"
-        if not others and self._time.units == DATE and is_lacking.any():
+        years = np.where(is_lacking & np.isfinite(self.competing_years), self.competing_years, years)
+        is_living = is_lacking & ~np.isfinite(self.competing_years)
+        if not others and self._time.units == DATE and is_living.any():
             # One date for everyone is that of the export, or of the study's end, and not of a contact.
             varying = (entry for entry in self._other_dates if self._cohort.cells_of(entry.name).nunique() > 1)
-            others = [entry for entry in varying if np.mean(self._years_in(entry.name)[is_lacking] > 0) > 0.8]
+            others = [entry for entry in varying if np.mean(self._years_in(entry.name)[is_living] > 0) > 0.8]
         if len(others) == 1 and is_lacking.any():
             self.notes.append(f"For those without the event, the follow-up ends at {others[0].name}.")
-            return np.where(is_lacking, self._years_in(others[0].name), years)
+            ends = self._years_in(others[0].name)
+            return np.where(is_living | (is_lacking & np.isfinite(ends)), ends, years)
         return years
 
     def _years_in(self, column: str) -> np.ndarray:
@@ -119,7 +144,8 @@ class EventColumns:
     @cached_property
     def _other_dates(self) -> list[Column]:
         dates = (entry for entry in self._cohort.dictionary.columns if entry.units == DATE and not entry.variable)
-        return [entry for entry in dates if entry.name != self._time.name and entry.role is not Role.IGNORED]
+        others = (entry for entry in dates if not (is_about_death(entry.name) or self.competing.names(entry.name)))
+        return [entry for entry in others if entry.name != self._time.name and entry.role is not Role.IGNORED]
 
     @cached_property
     def _start(self) -> np.ndarray:
@@ -224,6 +250,14 @@ class EventColumns:
             )
             text = f"nobody can be followed for {times}. Mend the cell, or list the code as its missing_codes."
             yield Question(time.table, time.name, "missing_codes", text)
+
+
+def _event_code(meaning: str, text: str) -> float | None:
+    """Return 1 or 0 for a status, by what its code means or else by itself, or None if it is neither."""
+    for word in (meaning.casefold(), text.casefold()):
+        if word in _EVENT_WORDS or word in _NO_EVENT_WORDS or is_dementia(word):
+            return float(word not in _NO_EVENT_WORDS)
+    return None
 
 
 def _are_followed_longer(first: np.ndarray, second: np.ndarray) -> bool:

@@ -1,10 +1,10 @@
-"""When each person had the event, or was last seen without it: from their visits' labels, or from two columns."""
+"""When each person had the event, died, or was last seen: from their visits' labels, or from two columns."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,13 @@ from bidsapp.clinical.timeline import History
 from bidsapp.clinical.variables import is_dementia, standard_diagnosis
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.scans import HAD_EVENT, NO_FOLLOW_UP, NO_LABEL
-from bidsapp.stats.survival import CENSORED, EVENT, survival_outcomes
+from bidsapp.stats.survival import CENSORED, COMPETING, EVENT, survival_outcomes
 from bidsapp.targets.labels import labels_by_class, names_in
+from bidsapp.targets.survival.competing import Competing
 from bidsapp.targets.survival.event_columns import EventColumns
 
 _LONGEST_YEARS = 50  # between two visits
+_LONGEST_UNSEEN = 3  # years from the last contact to a death, unless the study's visits lie further apart
 _BEFORE_MCI = re.compile("sc[di]|subjective.*|impairednotmci")
 
 
@@ -31,15 +33,12 @@ class EventTime:
     note: str
     stage: str = ""
     has_reverted: bool = False
+    was_last_seen_at_start: bool = False
+    has_late_death: bool = False
 
 
 def _outcome(event: int, years: float) -> np.void:
     return survival_outcomes([event], [years])[0]
-
-
-def is_death(label: str) -> bool:
-    """Tell whether a label records a death. That is no diagnosis, so the visit before it was the last."""
-    return column_key(label) in ("dead", "death", "died", "deceased")
 
 
 def labels_in_histories(cohort: Cohort) -> set[str]:
@@ -60,7 +59,7 @@ def event_labels(text: str, labels: Collection[str]) -> frozenset[str]:
     return labels_by_class([text], labels)[text] | {label for label in labels if takes_any and is_dementia(label)}
 
 
-def _questions_on_labels(cohort: Cohort, text: str) -> Iterator[Question]:
+def _questions_on_labels(cohort: Cohort, text: str, competing: str | None) -> Iterator[Question]:
     """Ask about each later label that is not known to be the event, not to be it, or to be no diagnosis."""
     events = event_labels(text, labels_in_histories(cohort))
     entry = next((visit.label_origin for visit in cohort.visits if visit.label_origin), None)
@@ -75,7 +74,9 @@ def _questions_on_labels(cohort: Cohort, text: str) -> Iterator[Question]:
     def is_known(label: str) -> bool:
         key = column_key(label)
         is_milder = _BEFORE_MCI.fullmatch(key) or (is_about_dementia and key.endswith("mci"))
-        return bool(label in known or standard_diagnosis(label) or is_milder or is_death(label))
+        return bool(
+            label in known or standard_diagnosis(label) or is_milder or Competing(cohort, competing).is_meant_by(label)
+        )
 
     unknown: dict[str, set[str]] = {}
     for visit in cohort.visits:
@@ -97,9 +98,9 @@ def _questions_on_labels(cohort: Cohort, text: str) -> Iterator[Question]:
         yield Question(column.table, column.name, "units", question)
 
 
-def questions_on_history(cohort: Cohort, text: str) -> Iterator[Question]:
+def questions_on_history(cohort: Cohort, text: str, competing: str | None = None) -> Iterator[Question]:
     """Ask about the later labels that may mean the event, and about visits too far apart to be right."""
-    yield from _questions_on_labels(cohort, text)
+    yield from _questions_on_labels(cohort, text, competing)
     for visit in cohort.visits:
         years = [abs(contact.years) for contact in (cohort.history(visit) if visit.label else ())]
         if max(filter(math.isfinite, years), default=0) > _LONGEST_YEARS:
@@ -114,21 +115,48 @@ def questions_on_history(cohort: Cohort, text: str) -> Iterator[Question]:
             return
 
 
-def times_from_labels(cohort: Cohort, text: str) -> list[EventTime]:
+def times_from_labels(cohort: Cohort, text: str, competing: Competing) -> list[EventTime]:
     """Return each visit's time to the first label that means the event, whatever follows it."""
     events = event_labels(text, labels_in_histories(cohort))
-    return [
-        _from_history(visit.label, cohort.history(visit), events)
-        if visit.label
-        else EventTime(None, str(visit.why_unlabelled), NO_LABEL)
-        for visit in cohort.visits
-    ]
+    histories = [cohort.history(visit) if visit.label else () for visit in cohort.visits]
+    gaps = [gap for history in histories for gap in np.diff(np.unique([years for years, *_ in history])) if gap > 0]
+    longest_unseen = max(_LONGEST_UNSEEN, np.quantile(gaps or [0], 0.95))
+    times = []
+    for visit, history, in_columns in zip(cohort.visits, histories, competing.years, strict=True):
+        if not visit.label:
+            times.append(EventTime(None, str(visit.why_unlabelled), NO_LABEL))
+            continue
+        # A death is no diagnosis, so the visit before it was the last contact.
+        ends = [contact for contact in history if contact.label not in events and competing.is_meant_by(contact.label)]
+        time = _from_history(visit.label, tuple(contact for contact in history if contact not in ends), events)
+        if ends and not competing.is_off:
+            by_label = np.fmin.reduce([contact.years for contact in ends])
+            time = _with_competing(time, by_label if not np.isfinite(in_columns) else in_columns, math.inf)
+        else:
+            time = _with_competing(time, in_columns, longest_unseen)
+        times.append(time)
+    return times
+
+
+def _with_competing(time: EventTime, years: float, longest_unseen: float) -> EventTime:
+    """End the follow-up of someone without the event at the competing one, which came after so many `years`.
+
+    At an unknown time, it follows the last contact at once. Long after that, nobody knows which event came first.
+    """
+    if years == math.inf or (time.outcome is not None and time.outcome["event"] == EVENT):
+        return time
+    if time.outcome is None and not time.was_last_seen_at_start:
+        return time
+    last_contact = 0.0 if time.outcome is None else float(time.outcome["time"])
+    if years - last_contact > longest_unseen:
+        return replace(time, has_late_death=True)
+    end = float(np.fmax(years, last_contact))
+    return EventTime(_outcome(COMPETING, end), f"had the competing event after {end:g} years") if end > 0 else time
 
 
 def _from_history(label: str, history: History, events: Collection[str]) -> EventTime:
     if label in events:
         return EventTime(None, f"has {label} at the start of follow-up", HAD_EVENT)
-    history = tuple(contact for contact in history if contact.label in events or not is_death(contact.label))
     if any(math.isnan(years) and other in events for years, _, other in history):
         return EventTime(None, "has the event at a visit whose time is unknown", NO_FOLLOW_UP)
     timed = sorted((years, other) for years, _, other in history if not math.isnan(years))
@@ -142,14 +170,13 @@ def _from_history(label: str, history: History, events: Collection[str]) -> Even
         return EventTime(_outcome(EVENT, years), note, has_reverted=has_reverted)
     if not timed or timed[-1][0] <= 0:
         untimed = " whose time is known" if len(timed) < len(history) else ""
-        return EventTime(None, f"has no later visit{untimed}", NO_FOLLOW_UP)
+        return EventTime(None, f"has no later visit{untimed}", NO_FOLLOW_UP, was_last_seen_at_start=True)
     years, last = timed[-1]
     return EventTime(_outcome(CENSORED, years), f"last seen with {last} after {years:g} years")
 
 
-def times_from_columns(cohort: Cohort, event_column: str, years_column: str) -> list[EventTime]:
+def times_from_columns(cohort: Cohort, event_column: str, years_column: str, columns: EventColumns) -> list[EventTime]:
     """Read each visit's time from two columns. A time that a person's visits all repeat counts from the first."""
-    columns = EventColumns(cohort, event_column, years_column)
     has_event = [None if math.isnan(code) else bool(code) for code in columns.has_event]
     lengths = pd.Series(columns.years)
     first_row: dict[str, int] = {}
@@ -158,16 +185,19 @@ def times_from_columns(cohort: Cohort, event_column: str, years_column: str) -> 
     n_different = lengths.groupby([visit.person for visit in cohort.visits]).nunique()
 
     times = []
-    for visit, is_event, years in zip(cohort.visits, has_event, lengths, strict=True):
+    for visit, is_event, years, competing in zip(
+        cohort.visits, has_event, lengths, columns.competing_years, strict=True
+    ):
         if is_event is None or math.isnan(years):
             time = EventTime(None, f"has no {event_column if is_event is None else years_column}", NO_FOLLOW_UP)
         elif years <= 0 and is_event:
             time = EventTime(None, f"had the event by the start of follow-up ({years_column} is {years:g})", HAD_EVENT)
         elif years <= 0:
             time = EventTime(None, f"has no follow-up ({years_column} is {years:g})", NO_FOLLOW_UP)
+            time = replace(time, was_last_seen_at_start=visit.row == first_row[visit.person])
         elif visit.row != first_row[visit.person] and n_different[visit.person] == 1:
             time = EventTime(None, f"{years_column} counts from an earlier visit than this one", NO_FOLLOW_UP)
         else:
             time = EventTime(_outcome(EVENT if is_event else CENSORED, years), "")
-        times.append(time)
+        times.append(_with_competing(time, competing, _LONGEST_UNSEEN))
     return times

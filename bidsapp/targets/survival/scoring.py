@@ -1,4 +1,4 @@
-"""How the risk of an event is judged. Every metric and table allows for censoring.
+"""How the risk of an event is judged. Every metric and table allows for censoring, and for a competing event.
 
 Matching uses overlap weights at each event's time, from a Cox model of the confounders. Whoever has the event is set
 against those who are still free of it. Each of these counts in proportion to the chance that it would have been them.
@@ -7,6 +7,7 @@ against those who are still free of it. Each of these counts in proportion to th
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,15 @@ from bidsapp.stats.concordance import concordance, pair_counts
 from bidsapp.stats.regression import Regression, cox_regression
 from bidsapp.stats.risk_sets import ComparablePairs, RiskSets, cox_coefficients
 from bidsapp.stats.shuffling import Likelihood, shuffled_rows
-from bidsapp.stats.survival import CENSORED, is_event, kaplan_meier, state_at_horizon, survival_outcomes
+from bidsapp.stats.survival import (
+    CENSORED,
+    COMPETING,
+    EVENT,
+    cumulative_incidence,
+    ending_in,
+    is_event,
+    state_at_horizon,
+)
 from bidsapp.targets.matching import LEAST_EFFECTIVE_PEOPLE, MOST_LEFTOVER, PENALTY, Confounder, Matching
 from bidsapp.targets.metrics import Estimate, Metric, Predictions, Ratio
 from bidsapp.targets.scoring import (
@@ -31,6 +40,7 @@ from bidsapp.targets.scoring import (
     person_outcomes,
     slopes_of_risks,
 )
+from bidsapp.targets.survival.answers import risks_in
 from bidsapp.wording import years_in_words
 
 RISK_GROUPS = ("highest third", "middle third", "lowest third")
@@ -97,12 +107,12 @@ class SurvivalMatching(Matching):
     def permuted(
         self, strata: np.ndarray, people: np.ndarray, families: np.ndarray, n_permutations: int, seed: list[int]
     ) -> np.ndarray:
-        """Permute under Cox models of the event and of censoring, since the old are also lost sooner."""
+        """Permute under a Cox model of each way in which follow-up ends, since the old also die or leave sooner."""
         linear_predictors = []
         traits = []
         residuals = []
-        censorings = survival_outcomes(self.outcomes["event"] == CENSORED, self.outcomes["time"])
-        for outcomes in (self.outcomes, censorings):
+        codes = (EVENT, CENSORED, COMPETING) if COMPETING in self.outcomes["event"] else (EVENT, CENSORED)
+        for outcomes in (ending_in(code, self.outcomes) for code in codes):
             log_ratios = self._log_ratios(outcomes)
             expected = RiskSets(outcomes[None], self.weights).expected_events(log_ratios)[0]
             linear_predictors += [log_ratios[0], -np.exp(log_ratios[0])]
@@ -157,33 +167,37 @@ def _states(predictions: Predictions, horizon: float) -> tuple[np.ndarray, np.nd
     return (has_event, stands_for) if has_event.any() and stands_for[~has_event].any() else None
 
 
-def _auc(horizon: float, predictions: Predictions) -> list[Ratio]:
-    """Set those who had the event by the horizon against those who did not (Uno et al. 2007)."""
+def _auc(horizon: float, position: int | None, predictions: Predictions) -> list[Ratio]:
+    """Set those who had the event by the horizon against all who did not (Uno et al. 2007; Blanche et al. 2013).
+
+    They are ranked by their risks at the horizon of this `position`, or with None by their scores.
+    """
     states = _states(predictions, horizon)
-    if states is None:
+    if states is None or (position is not None and predictions.probabilities is None):
         return []
     has_event, stands_for = states
-    concordant, comparable = placements(predictions.scores[:, 0], has_event, predictions.weights * stands_for)
+    ranking = predictions.scores[:, 0] if position is None else risks_in(predictions, position)
+    concordant, comparable = placements(ranking, has_event, predictions.weights * stands_for)
     return [Ratio(stands_for * concordant, stands_for * comparable, rows_per_term=2)]
 
 
-def _brier(horizon: float, predictions: Predictions) -> list[Ratio]:
+def _brier(horizon: float, position: int, predictions: Predictions) -> list[Ratio]:
     """Give the mean squared error of the risks (Graf et al. 1999)."""
     states = _states(predictions, horizon)
     if states is None or predictions.probabilities is None:
         return []
     has_event, stands_for = states
-    return [Ratio(stands_for * (has_event - predictions.probabilities[:, 0]) ** 2, np.ones(len(has_event)))]
+    return [Ratio(stands_for * (has_event - risks_in(predictions, position)) ** 2, np.ones(len(has_event)))]
 
 
 @dataclass(frozen=True)
 class SurvivalScorer(Scorer):
-    """This scorer judges a score that is higher for an earlier event, and its risk at the `horizon`, which is in years.
+    """This scorer judges a score that is higher for an earlier event, and its risks at the `horizons`, in years.
 
-    `sides` names those who have the event by then, and those who do not.
+    `sides` names those who have the event by the first of them, and those who do not.
     """
 
-    horizon: float
+    horizons: tuple[float, ...]
     sides: tuple[str, str]
 
     main = Metric("c_index", "C-index", _c_index, chance=0.5)
@@ -193,11 +207,31 @@ class SurvivalScorer(Scorer):
     ratio_name = "hazard ratio"
 
     @property
+    def horizon(self) -> float:
+        """Return the main horizon."""
+        return self.horizons[0]
+
+    @property
     def metrics(self) -> tuple[Metric, ...]:
-        years = years_in_words(self.horizon)
-        auc = Metric("auc_at_horizon", f"AUC at {years}", partial(_auc, self.horizon))
-        brier = Metric("brier_at_horizon", f"Brier score at {years}", partial(_brier, self.horizon))
-        return self.main, auc, brier, self.main.matched("Matched C-index")
+        first, *further = map(self.metrics_at, self.horizons)
+        return self.main, *first, self.main.matched("Matched C-index"), *chain(*further)
+
+    def metrics_at(self, horizon: float) -> tuple[Metric, Metric, Metric]:
+        """Return the AUC of the score, the Brier score and the AUC of the risk, at one of the horizons."""
+        position = self.horizons.index(horizon)
+        name, years = f"{horizon:g}" if position else "horizon", years_in_words(horizon)
+        return (
+            Metric(f"auc_at_{name}", f"AUC at {years}", partial(_auc, horizon, None), is_minor=position > 0),
+            Metric(
+                f"brier_at_{name}", f"Brier score at {years}", partial(_brier, horizon, position), is_minor=position > 0
+            ),
+            Metric(
+                f"risk_auc_at_{name}",
+                f"AUC of the risk at {years}",
+                partial(_auc, horizon, position),
+                is_minor=position > 0,
+            ),
+        )
 
     def statistic(self, scores: np.ndarray, labelings: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return concordance(scores[..., 0], labelings, weights)
@@ -218,13 +252,12 @@ class SurvivalScorer(Scorer):
 
         The error is the distance of the risk from 1 for those who had the event, and from 0 for the others.
         """
-        assert predictions.probabilities is not None
         outcomes = person_outcomes(predictions)
         has_event, stands_for = self.states(outcomes, np.ones(len(outcomes)))
         is_known = stands_for > 0
         overall = np.mean(stands_for * has_event)
-        risks = person_means(predictions, predictions.probabilities[:, 0])
-        high_share = person_means(predictions, predictions.probabilities[:, 0] >= overall)
+        risks = person_means(predictions, risks_in(predictions))
+        high_share = person_means(predictions, risks_in(predictions) >= overall)
         is_high = np.where(high_share == 0.5, risks >= overall, high_share > 0.5)
         groups = np.array([*self.sides, None], dtype=object)[np.where(is_known, ~has_event, 2)]
         return Misses(
@@ -236,15 +269,17 @@ class SurvivalScorer(Scorer):
         )
 
     def calibration_slopes(self, predictions: Predictions) -> dict[str, dict[str, Estimate]]:
-        return {self.names[0]: slopes_of_risks(predictions, 0, *self.states(predictions.outcomes, predictions.weights))}
+        if predictions.probabilities is None:
+            return {}
+        states = self.states(predictions.outcomes, predictions.weights)
+        return {self.names[0]: slopes_of_risks(predictions, risks_in(predictions), *states)}
 
     def calibration(self, predictions: Predictions) -> pd.DataFrame:
-        """Set the mean risk against Kaplan and Meier's estimate, in bins of equal size."""
-        assert predictions.probabilities is not None
-        risks = predictions.probabilities[:, 0]
+        """Set the mean risk against the cumulative incidence, in bins of equal size."""
+        risks = risks_in(predictions)
         outcomes, weights = predictions.outcomes, predictions.weights
         n_units = predictions.units.max() + 1
-        overall = np.full(predictions.scores.shape, self._observed_risk(predictions, slice(None)))
+        overall = np.full((len(risks), 1, 1), _observed_risk(predictions, self.horizon))
         metric = self.metric("brier_at_horizon")
         brier = metric.estimate(predictions, n_units)
         brier_of_overall = metric.estimate(replace(predictions, probabilities=overall), n_units)
@@ -253,11 +288,11 @@ class SurvivalScorer(Scorer):
         n_events = weights @ (is_event(outcomes) & (outcomes["time"] <= self.horizon))
         n_bins = min(int(np.clip(n_events // _EVENTS_PER_BIN, *_CALIBRATION_BINS)), len(risks))
         bins = np.array_split(np.argsort(risks, kind="stable"), n_bins)
-        lows, highs = np.transpose([self._observed_interval(predictions, rows) for rows in bins])
+        observed, lows, highs = np.transpose([_observed(predictions, self.horizon, rows) for rows in bins])
         return pd.DataFrame(
             {
                 "predicted_share": [np.average(risks[rows], weights=weights[rows]) for rows in bins],
-                "observed_share": [self._observed_risk(predictions, rows) for rows in bins],
+                "observed_share": observed,
                 "ci_low": lows,
                 "ci_high": highs,
                 "brier": brier.value,
@@ -265,8 +300,16 @@ class SurvivalScorer(Scorer):
             }
         )
 
+    def observed_risks(self, predictions: Predictions) -> pd.DataFrame:
+        """Set the mean risk against the cumulative incidence, at each horizon."""
+        rows = [
+            (years, np.average(risks_in(predictions, at), weights=predictions.weights), *_observed(predictions, years))
+            for at, years in enumerate(self.horizons)
+        ]
+        return pd.DataFrame(rows, columns=["horizon", "predicted_share", "observed_share", "ci_low", "ci_high"])
+
     def own_tables(self, predictions: Predictions) -> dict[str, pd.DataFrame]:
-        """Give a Kaplan-Meier curve for each third of the people, by their mean held-out score."""
+        """Give the cumulative incidence in each third of the people, by their mean held-out score."""
         scores = person_means(predictions, predictions.scores[:, 0])
         outcomes = person_outcomes(predictions)
         # People with the same score stay together.
@@ -274,32 +317,40 @@ class SurvivalScorer(Scorer):
         tables = []
         for third in np.unique(thirds):
             own = outcomes[thirds == third]
-            curve = kaplan_meier(own, np.ones(len(own)))
+            curve = cumulative_incidence(own, np.ones(len(own)))
             low, high = curve.interval()
-            columns = {"years": curve.years, "at_risk": curve.at_risk.astype(int), "events": curve.events.astype(int)}
-            shares = {"event_free": curve.free, "ci_low": low, "ci_high": high}
-            tables.append(pd.DataFrame({"risk_group": RISK_GROUPS[third], **columns, **shares}))
+            counts = {"at_risk": curve.at_risk, "events": curve.events, "competing_events": curve.competing}
+            columns = {"years": curve.years} | {name: values.astype(int) for name, values in counts.items()}
+            columns |= {"event_free": 1 - curve.incidence, "ci_low": 1 - high, "ci_high": 1 - low}
+            columns |= {"incidence": curve.incidence, "competing_incidence": curve.competing_incidence}
+            tables.append(pd.DataFrame({"risk_group": RISK_GROUPS[third], **columns}))
         return {"survival": pd.concat(tables, ignore_index=True)}
 
     def decision_curve(
         self, predictions: Predictions, prevalence: float | None, training_sizes: Sequence[int]
     ) -> pd.DataFrame:
-        """Count the cases above each threshold by Kaplan and Meier's estimate, which is NaN if all were lost early."""
-        assert predictions.probabilities is not None
-        overall = self._observed_risk(predictions, slice(None))
+        """Count the cases above each threshold by their cumulative incidence, which is NaN if all were lost early."""
+        overall = _observed_risk(predictions, self.horizon)
         if not 0 < overall < 1:
             return pd.DataFrame()
-        is_positive = predictions.probabilities[:, 0] >= RISK_THRESHOLDS[:, None]
+        is_positive = risks_in(predictions) >= RISK_THRESHOLDS[:, None]
         positives = np.average(is_positive, axis=1, weights=predictions.weights)
-        ppv = np.array([self._observed_risk(predictions, rows) if rows.any() else 0 for rows in is_positive])
+        ppv = np.array([_observed_risk(predictions, self.horizon, rows) if rows.any() else 0 for rows in is_positive])
         return net_benefit(positives * ppv, positives * (1 - ppv), overall)
 
-    def _observed_risk(self, predictions: Predictions, rows: np.ndarray | slice) -> float:
-        return kaplan_meier(predictions.outcomes[rows], predictions.weights[rows]).risk(self.horizon)
 
-    def _observed_interval(self, predictions: Predictions, rows: np.ndarray) -> tuple[float, float]:
-        """Return the interval of `_observed_risk`, which is the share of cases once the lost are made up for."""
-        if np.isnan(self._observed_risk(predictions, rows)):
-            return np.nan, np.nan
-        has_event, stands_for = self.states(predictions.outcomes[rows], predictions.weights[rows])
-        return share_interval(has_event, predictions.weights[rows] * stands_for, predictions.units[rows])
+def _observed_risk(predictions: Predictions, horizon: float, rows: np.ndarray | slice = slice(None)) -> float:
+    curve = cumulative_incidence(predictions.outcomes[rows], predictions.weights[rows])
+    return curve.at(horizon, curve.incidence)
+
+
+def _observed(
+    predictions: Predictions, horizon: float, rows: np.ndarray | slice = slice(None)
+) -> tuple[float, float, float]:
+    """Return `_observed_risk` with its interval. It is the share of cases once the lost are made up for."""
+    risk = _observed_risk(predictions, horizon, rows)
+    if np.isnan(risk):
+        return np.nan, np.nan, np.nan
+    weights = predictions.weights[rows]
+    has_event, stands_for = state_at_horizon(predictions.outcomes[rows], weights, horizon)
+    return risk, *share_interval(has_event, weights * stands_for, predictions.units[rows])

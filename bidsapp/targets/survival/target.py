@@ -1,29 +1,28 @@
-"""The question "how soon will this person have the event?", and its answer as a risk and a prediction set."""
+"""The question "how soon will this person have the event?", and who is at risk of it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from bidsapp.clinical.dictionary import Question
+from bidsapp.clinical.deaths import is_about_death, is_death
+from bidsapp.clinical.dictionary import NONE, Question
 from bidsapp.clinical.variables import is_dementia
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.columns import later_values_notes, until_scan
 from bidsapp.cohort.scans import HAD_EVENT, NO_FOLLOW_UP, NO_LABEL
 from bidsapp.cohort.visits import Visit
-from bidsapp.errors import InputError, listing
+from bidsapp.errors import InputError, choices_hint, listing
 from bidsapp.findings.people import FewAtHorizon
-from bidsapp.learn import MartingaleRisk
-from bidsapp.stats.calibration import conformal_limit
-from bidsapp.stats.survival import events_first, is_event, state_at_horizon, survival_outcomes
-from bidsapp.targets.answers import AnswerRules, Limits, set_columns, set_coverage
+from bidsapp.stats.survival import COMPETING, events_first, is_event
 from bidsapp.targets.base import FEWEST_FOR_VALIDATION, Controls, Request, Target, TargetWording, require_clear_columns
 from bidsapp.targets.labels import unmatched_names
 from bidsapp.targets.leakage import follow_up_columns, foretelling_columns, why_not_known_at_scan, without_leaks
-from bidsapp.targets.metrics import Predictions, Ratio
+from bidsapp.targets.survival.answers import SurvivalAnswers
+from bidsapp.targets.survival.competing import DEATH, Competing
 from bidsapp.targets.survival.event_columns import EventColumns
 from bidsapp.targets.survival.event_times import (
     EventTime,
@@ -34,93 +33,9 @@ from bidsapp.targets.survival.event_times import (
     times_from_labels,
 )
 from bidsapp.targets.survival.scoring import SurvivalScorer
-from bidsapp.wording import percent, years_in_words
+from bidsapp.wording import counted, percent, years_in_words
 
-_SIGNS = {"event": 1, "none": -1}  # of the score that speaks for each state
 _FEW_AT_HORIZON = 10  # people
-
-
-@dataclass(frozen=True)
-class SurvivalAnswers(AnswerRules):
-    """The one score is higher for an earlier event. Its probability is the risk at the `horizon`, which is in years.
-
-    The prediction sets are those of two classes. The people whose state is known stand for those who were lost.
-    """
-
-    horizon: float
-    wider = -1
-
-    def step_arguments(self, step: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        # Cox's model already curves the score into a risk, and a second curve would distort it.
-        return {**arguments, "bends": False} if step == "curved_ridge" else dict(arguments)
-
-    def wrap_estimator(self, estimator: BaseEstimator) -> BaseEstimator:
-        return MartingaleRisk(estimator)
-
-    def probabilities(self, fitted: BaseEstimator, scores: np.ndarray, group_sizes: np.ndarray) -> np.ndarray:
-        return fitted.risk(scores, self.horizon)
-
-    def conformal_limits(self, predictions: Predictions) -> dict[str, float | None]:
-        """Learn the score below which each state is ruled out, at the horizon and at every whole year of follow-up."""
-        lowest = {}
-        for years in sorted({self.horizon, *range(1, int(predictions.outcomes["time"].max()) + 1)}):
-            has_event, stands_for = state_at_horizon(predictions.outcomes, predictions.weights, years)
-            for state, sign in _SIGNS.items():
-                rows = (has_event == (sign > 0)) & (stands_for > 0)
-                members = predictions.among(rows)
-                errors, weights = -sign * members.scores[:, 0], stands_for[rows]
-                limit = conformal_limit(errors, members.people, members.units, weights=weights) if rows.any() else None
-                lowest[_key(state, years)] = None if limit is None else -limit
-        return lowest
-
-    def limits_in_use(self, limits: Limits) -> dict[str, float | None]:
-        """Return the limits of the event and of its absence, or nothing for a horizon that has none."""
-        if _key("event", self.horizon) not in limits:
-            return {}
-        (event,) = self.names
-        return {event: limits[_key("event", self.horizon)], f"no {event}": limits[_key("none", self.horizon)]}
-
-    def conformal_columns(self, scores: np.ndarray, limits: Limits) -> dict[str, np.ndarray]:
-        by_state = self.limits_in_use(limits)
-        if not by_state:
-            return {}
-        of_event, of_none = by_state.values()
-        # Every set holds the state with the higher score, so scores count from a point where neither adds to a set.
-        ends = [sign * end for sign, end in zip(_SIGNS.values(), (of_event, of_none), strict=True) if end is not None]
-        middle = np.mean(ends) if ends else 0.0
-        shifted = (None if of_event is None else of_event - middle, None if of_none is None else of_none + middle)
-        lowest = dict(zip(by_state, shifted, strict=True))
-        return set_columns(np.outer(scores[:, 0] - middle, list(_SIGNS.values())), lowest)
-
-    def prediction_columns(self, scores: np.ndarray, probabilities: np.ndarray | None) -> dict[str, np.ndarray]:
-        return {"score": scores[:, 0]} | ({} if probabilities is None else {"risk": probabilities[:, 0]})
-
-    def coverage(self, answers: pd.DataFrame, predictions: Predictions) -> dict[str, Ratio]:
-        if "prediction_set" not in answers:
-            return {}
-        has_event, stands_for = state_at_horizon(predictions.outcomes, predictions.weights, self.horizon)
-        (event,) = self.names
-        states = {event: stands_for * has_event, f"no {event}": stands_for * ~has_event}
-        return {name: set_coverage(answers, name, weights) for name, weights in states.items()}
-
-    @property
-    def ranking_columns(self) -> list[str]:
-        return ["score"]
-
-    def truth_columns(self, outcomes: Sequence[Any]) -> dict[str, Sequence]:
-        records = [(None, np.nan) if outcome is None else outcome for outcome in outcomes]
-        events = pd.array([event for event, _ in records], dtype="Int64")
-        return {"event": events, "years": [years for _, years in records]}
-
-    def scores_in(self, predictions: pd.DataFrame) -> np.ndarray:
-        return predictions[["score"]].to_numpy(dtype=float)
-
-    def outcomes_in(self, predictions: pd.DataFrame) -> np.ndarray:
-        return survival_outcomes(predictions["event"].to_numpy(dtype=int), predictions["years"].to_numpy(dtype=float))
-
-
-def _key(state: str, horizon: float) -> str:
-    return f"{state} at {horizon:g}"
 
 
 @dataclass(frozen=True)
@@ -135,34 +50,58 @@ class TimeToEvent(Target):
         This column holds the times. With None they come from the labels at later visits.
     horizon : float
         Risks are given for so many years.
+    further_horizons : tuple of float
+        They are also given for these.
+    competing_option : str or None
+        The user named this as ruling out the event. See `Competing`.
+    competing : str
+        This names what rules out the event in the training people. It is empty if nothing does.
     """
 
     event: str
     follow_up: str | None
     horizon: float
+    further_horizons: tuple[float, ...] = ()
+    competing_option: str | None = None
+    competing: str = ""
 
     kind = "time"
     table_descriptions: ClassVar = {
         "survival": (
-            "Kaplan-Meier curves of the thirds of the held-out scores, with 95% intervals.",
+            "The cumulative incidence in thirds of the held-out scores. `event_free` is one less that, and has the 95% "
+            "interval.",
             "years; people; fraction",
-        )
+        ),
+        "risks": (
+            "Each person's risk of the event by each horizon, with its 95% interval, and of the competing event first.",
+            "years; fraction",
+        ),
+        "ages": (
+            "The mean risk against the cumulative incidence, with its 95% interval, overall and in thirds of age.",
+            "years; people; fraction",
+        ),
     }
 
     @property
+    def horizons(self) -> tuple[float, ...]:
+        """Return all horizons, with the main one first."""
+        return tuple(dict.fromkeys((self.horizon, *self.further_horizons)))
+
+    @property
     def scorer(self) -> SurvivalScorer:
-        return SurvivalScorer((self.event,), self.horizon, self.sides)
+        return SurvivalScorer((self.event,), self.horizons, self.sides)
 
     @property
     def answers(self) -> SurvivalAnswers:
-        return SurvivalAnswers((self.event,), self.horizon)
+        return SurvivalAnswers((self.event,), self.horizons)
 
     @property
     def wording(self) -> TargetWording:
+        competing = f", and {self.competing} as a competing event" if self.competing else ""
         return TargetWording(
             title=f"Time to {self.event}",
             log_title=f"Time to {self.event}",
-            question=f"{self.text} (with a horizon of {years_in_words(self.horizon)})",
+            question=f"{self.text} (with a horizon of {years_in_words(self.horizon)}{competing})",
             subject=self.text,
             claim=f"foresees who reaches {self.event} sooner",
             high_score=f"reaching {self.event} sooner",
@@ -170,7 +109,7 @@ class TimeToEvent(Target):
             "0.5 is a coin toss, and 1 is perfect.",
             in_plain_words=self._in_plain_words,
             sample_size=lambda count: f"The cohort has only {count} people who reach {self.event}",
-            metric_note="All allow for censoring. A lower Brier score is better.",
+            metric_note="All allow for censoring. A lower Brier score is better. Risks also use any age and sex.",
         )
 
     def _in_plain_words(self, values: Mapping[str, float]) -> str:
@@ -187,11 +126,20 @@ class TimeToEvent(Target):
 
     @property
     def key(self) -> tuple:
-        return self.kind, self.event.casefold(), self.horizon
+        return self.kind, self.event.casefold(), self.horizon, bool(self.competing)
 
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.event, self.follow_up) if self.follow_up else ()
+
+    @property
+    def competing_columns(self) -> tuple[str, ...]:
+        return (self.competing_option,) if self.competing_option else ()
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        target = cls(**{field.name: record[field.name] for field in fields(cls) if field.name in record})
+        return replace(target, further_horizons=tuple(target.further_horizons))
 
     @classmethod
     def is_requested(cls, cohort: Cohort, request: Request) -> bool:
@@ -199,9 +147,12 @@ class TimeToEvent(Target):
 
     @classmethod
     def from_request(cls, cohort: Cohort, request: Request, *, strict: bool) -> tuple[Cohort, list[Target]]:
-        target = cls(str(request.time_to), request.follow_up, request.horizon_years)
+        further = tuple(request.horizon[1:])
+        target = cls(str(request.time_to), request.follow_up, request.horizon_years, further, request.competing)
+        target._check_competing(cohort)
         require_clear_columns(cohort, request, target.open_questions(cohort), foretells=True)
-        return target._at_risk(cohort, request.blocks), [target]
+        cohort = target._at_risk(cohort, request.blocks)
+        return cohort, [replace(target, competing=target._competing_name(cohort))]
 
     def bind_to_dataset(self, cohort: Cohort) -> tuple[Cohort, Self]:
         """Give only a person's first scan an outcome, since later ones exist by surviving. Any scan can get a risk."""
@@ -210,16 +161,27 @@ class TimeToEvent(Target):
         first_of = {visit.person: visit for visit in reversed(cohort.visits)}
         times = [
             time if first_of[visit.person] is visit else replace(time, outcome=None)
-            for visit, time in zip(cohort.visits, self._times(cohort), strict=True)
+            for visit, time in zip(cohort.visits, self._as_trained._times(cohort), strict=True)
         ]
-        return _with_times(cohort, times), self
+        cohort = _with_times(cohort, times)
+        if self.competing and not self._competing_name(cohort) and any(time.outcome is not None for time in times):
+            cohort = cohort.noting(
+                f"The model's risks allow for {self.competing}, which this study records for nobody. If it did "
+                "happen, the observed risks here are too high."
+            )
+        return cohort, self
+
+    @property
+    def _as_trained(self) -> Self:
+        """Return the question for another study. Risks for someone who stays alive are judged as such."""
+        return self if self.competing else replace(self, competing_option=NONE)
 
     def open_questions(self, cohort: Cohort) -> list[Question]:
         if not self._is_recorded_in(cohort):
             return []
         if self.follow_up is None:
-            return list(questions_on_history(cohort, self.event))
-        return EventColumns(cohort, self.event, self.follow_up).questions
+            return list(questions_on_history(cohort, self.event, self.competing_option))
+        return self._event_columns(cohort).questions
 
     def known_beforehand(self, cohort: Cohort) -> Cohort:
         return until_scan(cohort)
@@ -232,41 +194,43 @@ class TimeToEvent(Target):
 
     def checked_against(self, cohort: Cohort) -> Cohort:
         outcomes = np.array([visit.outcome for visit in cohort.trainers])
-        has_event = is_event(outcomes) & (outcomes["time"] <= self.horizon)
-        n_followed = int((~has_event & (outcomes["time"] >= self.horizon)).sum())
-        if not n_followed:
-            raise InputError(
-                f"The horizon of {years_in_words(self.horizon)} lies beyond the follow-up, which ends after "
-                f"{outcomes['time'].max():.3g} years. Choose an earlier --horizon."
-            )
-        if min(has_event.sum(), n_followed) < _FEW_AT_HORIZON:
-            n_events = int(has_event.sum())
-            finding = FewAtHorizon(contrast=self.name, n_events=n_events, n_followed=n_followed, horizon=self.horizon)
-            cohort = cohort.with_findings(finding)
+        for horizon in self.horizons:
+            has_event = is_event(outcomes) & (outcomes["time"] <= horizon)
+            n_events, n_followed = int(has_event.sum()), int((~has_event & (outcomes["time"] >= horizon)).sum())
+            if not n_followed:
+                raise InputError(
+                    f"The horizon of {years_in_words(horizon)} lies beyond the follow-up, which ends after "
+                    f"{outcomes['time'].max():.3g} years. Choose an earlier --horizon."
+                )
+            if min(n_events, n_followed) < _FEW_AT_HORIZON:
+                finding = FewAtHorizon(contrast=self.name, n_events=n_events, n_followed=n_followed, horizon=horizon)
+                cohort = cohort.with_findings(finding)
         return cohort.noting(*later_values_notes(cohort))
 
-    def at_horizon(self, years: float, fitted: BaseEstimator) -> Self:
-        if years > fitted.longest_years_:
+    def at_horizons(self, years: Sequence[float], fitted: BaseEstimator) -> Self:
+        if max(years) > fitted.longest_years_:
             raise InputError(
-                f"--horizon {years:g} lies beyond the model's follow-up, which ended after "
+                f"--horizon {max(years):g} lies beyond the model's follow-up, which ended after "
                 f"{fitted.longest_years_:.3g} years. Choose an earlier one."
             )
-        return replace(self, horizon=years)
+        return replace(self, horizon=years[0], further_horizons=tuple(years[1:]))
 
     def visits_after_event(self, cohort: Cohort) -> set[Visit]:
         if not self._is_recorded_in(cohort):
             return set()
-        timed = zip(cohort.visits, self._times(cohort), strict=True)
+        timed = zip(cohort.visits, self._as_trained._times(cohort), strict=True)
         return {visit for visit, time in timed if time.stage == HAD_EVENT}
 
     @property
     def groups(self) -> tuple[str, ...]:
-        return ("with the event", "censored")
+        return "with the event", "without it" if self.competing else "censored"
 
     @property
     def sides(self) -> tuple[str, str]:
         years = years_in_words(self.horizon)
-        return f"those who reach {self.event} within {years}", f"those who stay free of {self.event} for {years}"
+        others = f"those who stay free of {self.event} for {years}"
+        others += f" or until {self.competing}" if self.competing else ""
+        return f"those who reach {self.event} within {years}", others
 
     def group_codes(self, outcomes: np.ndarray) -> np.ndarray:
         return (~is_event(outcomes)).astype(int)
@@ -299,9 +263,10 @@ class TimeToEvent(Target):
         if self.follow_up is None:
             self._check_labels(cohort)
         times = self._times(cohort)
-        notes = EventColumns(cohort, self.event, self.follow_up).notes if self.follow_up else self._label_notes(cohort)
+        notes = self._event_columns(cohort).notes if self.follow_up else self._label_notes(cohort)
+        competing = self._competing(cohort)
         cohort = self.known_beforehand(_with_times(cohort, times))
-        leaking = follow_up_columns(cohort) | foretelling_columns(cohort, features)
+        leaking = follow_up_columns(cohort) | foretelling_columns(cohort, features) | set(competing.columns)
         cohort = without_leaks(cohort, features, self.columns, leaking.__contains__)
         time_of = dict(zip(cohort.visits, times, strict=True))
         if self.follow_up is None and all(time.outcome is None for time in times):
@@ -321,7 +286,53 @@ class TimeToEvent(Target):
                 f"{n_reverted} of the people had another label again after {self.event}. Their event is the first "
                 "visit that showed it; cohort.tsv names them."
             )
-        return cohort.noting(*notes)
+        return cohort.noting(*notes, *self._competing_notes(cohort, competing.columns, time_of))
+
+    def _competing_notes(self, cohort: Cohort, columns: list[str], time_of: Mapping[Visit, EventTime]) -> Iterator[str]:
+        firsts = {visit.person: visit for visit in reversed(cohort.visits)}.values()
+        if name := self._competing_name(cohort):
+            count = sum(map(_had_competing, firsts))
+            source = listing(columns or self.columns[:1] or [str(cohort.label_column)])
+            yield (
+                f"For {counted(count, 'person', 'people')}, {name} came before {self.event}, as {source} records it. "
+                "It counts as a competing event, unless you turn that off (--competing none)."
+            )
+        if n_late := len({visit.person for visit, time in time_of.items() if time.has_late_death}):
+            yield (
+                f"For {counted(n_late, 'person', 'people')}, {name or DEATH} came years after the last contact, so "
+                f"{self.event} may have come first. Their follow-up ends at that contact."
+            )
+
+    def _competing_name(self, cohort: Cohort) -> str:
+        """Name what has ruled out the event for some of these people."""
+        if not any(map(_had_competing, cohort.visits)):
+            return ""
+        named = self.competing_option or DEATH
+        if is_death(named) or is_about_death(named):
+            return DEATH
+        name = f"{self.event} {named}" if named.isdigit() else named
+        columns = self._competing(cohort).columns
+        has_deaths = any(map(is_about_death, columns)) or any(map(is_death, labels_in_histories(cohort)))
+        return f"{name} or {DEATH}" if has_deaths else name
+
+    def _check_competing(self, cohort: Cohort) -> None:
+        competing = self._competing(cohort)
+        if competing.is_off or not competing.asked:
+            return
+        if any(map(competing.names, (self.event, self.follow_up or self.event))):
+            raise InputError(f"--competing {competing.asked} names the outcome itself. Name what rules it out.")
+        is_status = self.follow_up is not None and self._event_columns(cohort).named_status
+        labels = () if self.follow_up else labels_in_histories(cohort)
+        if not (is_status or any(map(competing.names, (*competing.columns, *labels)))):
+            what = f"a value of {self.event}" if self.follow_up else "anyone's label"
+            hint = choices_hint(competing.asked, [*cohort.study.columns, *labels, NONE])
+            raise InputError(f"--competing {competing.asked} is neither a column nor {what}. {hint}")
+
+    def _competing(self, cohort: Cohort) -> Competing:
+        return Competing(cohort, self.competing_option, self.columns or (self.event,))
+
+    def _event_columns(self, cohort: Cohort) -> EventColumns:
+        return EventColumns(cohort, self.event, str(self.follow_up), self.competing_option)
 
     def _check_labels(self, cohort: Cohort) -> None:
         by_columns = f"If {self.event} is a column of 1 and 0, name the column of the years with --follow-up."
@@ -353,8 +364,12 @@ class TimeToEvent(Target):
 
     def _times(self, cohort: Cohort) -> list[EventTime]:
         if self.follow_up is None:
-            return times_from_labels(cohort, self.event)
-        return times_from_columns(cohort, self.event, self.follow_up)
+            return times_from_labels(cohort, self.event, self._competing(cohort))
+        return times_from_columns(cohort, self.event, self.follow_up, self._event_columns(cohort))
+
+
+def _had_competing(visit: Visit) -> bool:
+    return isinstance(visit.outcome, np.void) and visit.outcome["event"] == COMPETING
 
 
 def _with_times(cohort: Cohort, times: Sequence[EventTime]) -> Cohort:
