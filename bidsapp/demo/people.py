@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bidsapp.store.files import write_text
 
@@ -77,9 +78,11 @@ def write_clinical_tables(root: Path, people: list[Person]) -> None:
     csf = []
     for person in people:
         rng = person.random(0)
-        participants.append(_participant_row(person, rng))
+        row = _participant_row(person, rng)
         csf.append(_csf_row(person, rng))
-        _write(root / person.id / f"{person.id}_sessions.tsv", _history(person, rng))
+        visits = _history(person, rng)
+        participants.append(row | {"date_of_death": _date_of_death(person, visits, rng)})
+        _write(root / person.id / f"{person.id}_sessions.tsv", visits)
     _write(root / "participants.tsv", participants)
     _write(root / "phenotype" / "lumbar_puncture.tsv", csf)
 
@@ -130,6 +133,13 @@ def _history(person: Person, rng: np.random.Generator) -> list[dict]:
             }
         )
     return visits
+
+
+def _date_of_death(person: Person, visits: list[dict], rng: np.random.Generator) -> str | None:
+    """Let most of those who drop out die before their next visit, and the old more surely than the young."""
+    if len(visits) == len(VISIT_MONTHS) or rng.random() > special.expit((person.age - 62) / 6):
+        return None
+    return str((pd.Timestamp(visits[-1]["acq_time"]) + pd.Timedelta(days=int(rng.integers(30, 360)))).date())
 
 
 def _write(path: Path, rows: list[dict]) -> None:

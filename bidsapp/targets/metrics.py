@@ -43,7 +43,7 @@ class Predictions:
         Matched metrics count only pairs within one.
     adjustment : ndarray of shape (n_rows, n_columns), optional
         See `Matching.adjustment`.
-    probabilities : ndarray of shape (n_rows, ...), optional
+    probabilities : ndarray of shape (n_rows, n_columns), optional
         See `AnswerRules.probabilities`.
     peer_scores : ndarray of shape (n_rows,), optional
         See `Matching.peer_scores`. Matched metrics count the score from these.

@@ -5,14 +5,17 @@ import pandas as pd
 import pytest
 from lifelines import CoxPHFitter, KaplanMeierFitter
 from numpy.testing import assert_allclose
+from scipy import stats
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
+from statsmodels.duration.survfunc import CumIncidenceRight
 
 from bidsapp import learn
+from bidsapp.stats.absolute_risk import RiskModel
 from bidsapp.stats.concordance import concordance, pair_counts
 from bidsapp.stats.risk_sets import ComparablePairs, RiskSets, cox_coefficients, martingale_residuals
-from bidsapp.stats.survival import kaplan_meier, survival_outcomes
+from bidsapp.stats.survival import cumulative_incidence, survival_outcomes
 
 N = 90
 ONES = np.ones(N)
@@ -99,13 +102,52 @@ def test_martingale_residuals_are_the_score_of_coxs_model():
 
 def test_the_curve_and_its_interval_equal_lifelines():
     _, years, is_event = yearly_visits()
-    curve = kaplan_meier(survival_outcomes(is_event, years), ONES)
+    curve = cumulative_incidence(survival_outcomes(is_event, years), ONES)
     expected = KaplanMeierFitter().fit(years, is_event)
-    assert_allclose(curve.free, expected.survival_function_.loc[curve.years].iloc[:, 0])
-    assert_allclose(np.transpose(curve.interval()), expected.confidence_interval_.loc[curve.years])
+    assert_allclose(1 - curve.incidence, expected.survival_function_.loc[curve.years].iloc[:, 0])
+    assert_allclose(1 - np.transpose(curve.interval()[::-1]), expected.confidence_interval_.loc[curve.years])
     assert_allclose(curve.at_risk, expected.event_table.loc[curve.years, "at_risk"])
-    assert curve.risk(2.5) == pytest.approx(1 - expected.predict(2.5))
-    assert np.isnan(curve.risk(7.5))
+    assert curve.at(2.5, curve.incidence) == pytest.approx(1 - expected.predict(2.5))
+    assert np.isnan(curve.at(7.5, curve.incidence))
+
+
+def with_deaths():
+    design, years, is_event = yearly_visits()
+    dies = ~is_event & (design[:, 1] + np.random.default_rng(1).normal(size=N) > 0)
+    return design, years, is_event + 2 * dies
+
+
+def test_the_cumulative_incidence_and_its_variance_equal_statsmodels():
+    _, years, codes = with_deaths()
+    curve = cumulative_incidence(survival_outcomes(codes, years), ONES)
+    expected = CumIncidenceRight(years, codes)
+    assert_allclose([curve.incidence, curve.competing_incidence], expected.cinc)
+    assert_allclose(np.sqrt(curve.variance), expected.cinc_se[0])
+
+
+def test_absolute_risks_equal_those_from_scikit_survivals_hazards():
+    design, years, codes = with_deaths()
+    years = (np.argsort(np.argsort(years)) + 1) / 12  # a month to each
+    design = np.column_stack([design[:, 0], stats.zscore(design[:, 1])])
+    model = RiskModel.fit(design[:, 0], 70 + 5 * design[:, 1:], survival_outcomes(codes, years), ONES, 0)
+    event, death = (
+        CoxPHSurvivalAnalysis(alpha=1)
+        .fit(design, Surv.from_arrays(codes == code, years))
+        .predict_survival_function(design, return_array=True)[:, :48]
+        for code in (1, 2)
+    )
+    risks = model.risks(design[:, 0], 70 + 5 * design[:, 1:], 4)
+    assert_allclose(risks.risk, np.sum(-np.diff(event, prepend=1) * death, axis=1), rtol=1e-4)
+    assert_allclose(risks.competing, np.sum(-np.diff(death, prepend=1) * event, axis=1), rtol=1e-4)
+
+    # An unknown covariate and a doubtful score each widen the interval, and nobody is safe before the first event.
+    usual, unknown, doubtful = (
+        model.risks(np.zeros(1), np.array([[age]]), 4, doubt) for age, doubt in ((70, 0), (np.nan, 0), (70, 1))
+    )
+    assert usual.risk == pytest.approx(unknown.risk) and usual.risk == pytest.approx(doubtful.risk)
+    assert max(unknown.low, doubtful.low) < usual.low < usual.risk < usual.high < min(unknown.high, doubtful.high)
+    early = model.risks(np.zeros(1), np.array([[70]]), 0)
+    assert early.low == early.risk == 0 < early.high
 
 
 def test_the_risk_model_takes_scikit_survivals_outcomes_and_refuses_what_it_would_misread():
@@ -120,6 +162,6 @@ def test_the_risk_model_takes_scikit_survivals_outcomes_and_refuses_what_it_woul
     assert not np.allclose(scores(theirs), scores(years))
     with pytest.raises(ValueError, match="negative times"):
         scores(np.where(is_event, years, -years))
-    for fields in ([years, is_event], [2 * is_event, years]):
+    for fields in ([years, is_event], [3 * is_event, years]):
         with pytest.raises(ValueError, match="the event, as a boolean"):
             scores(np.rec.fromarrays(fields))

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 import bidsapp
 from bidsapp.cohort.scans import HAD_EVENT, NO_FOLLOW_UP
 from bidsapp.errors import InputError
-from bidsapp.report.targets.survival import DEATH
 from bidsapp.targets import TimeToEvent
 from tests.analysis.verdicts import verdict_of
 from tests.facts import naming
@@ -62,7 +61,7 @@ def test_visits_and_columns_give_the_same_analysis():
         by_visits.metrics.drop(columns="contrast"), by_columns.metrics.drop(columns="contrast")
     )
     assert value(by_visits, metric="c_index_matched", column="ci_low") > 0.6
-    assert list(by_visits.predictions)[-4:] == ["event", "years", "score", "risk"]
+    assert list(by_visits.predictions)[6:10] == ["event", "years", "score", "risk"]
 
 
 def test_every_kind_of_history():
@@ -180,7 +179,7 @@ def test_the_command_reports_saves_and_applies(tmp_path):
     screen = first_screen((output / "group_auto.html").read_text())
     assert verdict_of(bidsapp.Result.read(output)).is_clear
     assert TimeToEvent("AD", None, 3.0).wording.claim in screen
-    assert DEATH in screen
+    assert screen.count("stays alive") == 1
     assert read_tsv(output / "group/auto/metrics.tsv").dropna()["metric"].tolist() == ["c_index_matched"]
     at_start = read_tsv(output / "group/auto/survival.tsv").groupby("risk_group")["at_risk"].max()
     assert at_start.tolist() == [20, 20, 20]
@@ -204,4 +203,4 @@ def test_people_whose_outcome_is_unknown_get_a_risk_and_a_report(tmp_path):
     applied = bidsapp.evaluate(new, apply_model=only_model(result), same_site=True, output_dir=tmp_path, n_cpus=1)
     assert applied.predictions[["event", "years"]].isna().all(axis=None)
     assert applied.predictions["risk"].between(0, 1).all()
-    assert DEATH in (tmp_path / "group_applied.html").read_text()
+    assert (tmp_path / "group_applied.html").read_text().count("stays alive") >= 1

@@ -23,7 +23,7 @@ _COLUMNS = dict(zip(Risks._fields, ("risk", "risk_low", "risk_high", "competing_
 class SurvivalAnswers(AnswerRules):
     """The one score is higher for an earlier event. Its probabilities are the risks at the `horizons`, in years.
 
-    They have the shape (n_rows, n_horizons, n_fields), with the fields of `Risks`. The first horizon is the main one.
+    The first horizon is the main one. The other fields of `Risks` follow in further columns, again for each horizon.
     The prediction sets are those of two classes. The people whose state is known stand for those who were lost.
     """
 
@@ -49,7 +49,7 @@ class SurvivalAnswers(AnswerRules):
         covariates = background.values(fitted.covariate_columns) if background else None
         doubts = background.score_variances if background else 0.0
         risks = [fitted.risks(scores[:, 0], years, covariates, doubts) for years in self.horizons]
-        return np.transpose(risks, (2, 0, 1))
+        return np.transpose(risks).reshape(len(scores), -1)
 
     def conformal_limits(self, predictions: Predictions) -> dict[str, float | None]:
         """Learn the score below which each state is ruled out, at the horizon and at every whole year of follow-up."""
@@ -95,8 +95,9 @@ class SurvivalAnswers(AnswerRules):
     def prediction_columns(self, scores: np.ndarray, probabilities: np.ndarray | None) -> dict[str, np.ndarray]:
         if probabilities is None:
             return {"score": scores[:, 0]}
+        by_field = probabilities.reshape(len(scores), len(Risks._fields), len(self.horizons))
         return {"score": scores[:, 0]} | {
-            self.column(field, years): probabilities[:, position, place]
+            self.column(field, years): by_field[:, place, position]
             for position, years in enumerate(self.horizons)
             for place, field in enumerate(Risks._fields)
         }
@@ -143,7 +144,7 @@ class SurvivalAnswers(AnswerRules):
 def risks_in(predictions: Predictions, position: int = 0) -> np.ndarray:
     """Return the risks at the horizon of this position, from `SurvivalAnswers.probabilities`."""
     assert predictions.probabilities is not None
-    return predictions.probabilities[:, position, 0]
+    return predictions.probabilities[:, position]
 
 
 def _key(state: str, horizon: float) -> str:

@@ -279,7 +279,7 @@ class SurvivalScorer(Scorer):
         risks = risks_in(predictions)
         outcomes, weights = predictions.outcomes, predictions.weights
         n_units = predictions.units.max() + 1
-        overall = np.full((len(risks), 1, 1), _observed_risk(predictions, self.horizon))
+        overall = np.full((len(risks), 1), _observed_risk(predictions, self.horizon))
         metric = self.metric("brier_at_horizon")
         brier = metric.estimate(predictions, n_units)
         brier_of_overall = metric.estimate(replace(predictions, probabilities=overall), n_units)
