@@ -126,8 +126,8 @@ def _application(summary: Summary, card: Card) -> list[str]:
     if card.model_covariates:
         covariates = in_words(map(summary.title_of, card.model_covariates))
         sentences.append(f"Its features' score was stacked with that of a ridge model of {covariates}.")
-    sentences += _sites(summary, card)
     methods = presentation_of(summary.target)
+    sentences += [*methods.probabilities(card.risk_covariates), *_sites(summary, card)]
     if card.harmonize:
         n_new = sum(finding.n_visits for finding in summary.findings if isinstance(finding, NewSites))
         others = f", so that {n_new} visits from other sites were not harmonised" if n_new else ""

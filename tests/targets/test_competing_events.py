@@ -217,8 +217,8 @@ def test_the_first_screen_gives_the_rates_with_intervals(analysed, tmp_path):
     _, result = analysed
     screen = first_screen(result.write(tmp_path).read_text())
     for row in result.products.tables["ages"].query("ages == 'all'").itertuples():
-        assert f"Within {row.horizon:g} years, {row.observed_share:.0%} (" in screen
-        assert f"{row.ci_low:.0%} to {row.ci_high:.0%})" in screen
+        assert f"{row.observed_share:.0%} (" in screen
+        assert f"{row.ci_low:.0%} to {row.ci_high:.0%}) within {row.horizon:g} years" in screen
     assert "before death" in screen and "stays alive" not in screen
 
 

@@ -1,7 +1,7 @@
 """The presentation that suits any target. It describes what `Target`, `Scorer` and `AnswerRules` do by default."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -140,6 +140,10 @@ class Presentation:
 
     def learning(self, contrast: ContrastSummary) -> Iterator[str]:
         """Yield what was put around the recipe's steps."""
+        yield from ()
+
+    def probabilities(self, covariates: Sequence[str]) -> Iterator[str]:
+        """Yield how scores became probabilities, if they did so with the help of a model of their own."""
         yield from ()
 
     def metrics(self, contrast: ContrastSummary) -> Iterator[str]:

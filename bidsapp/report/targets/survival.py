@@ -1,7 +1,8 @@
 """The report's figures, tables and sentences for a time to an event."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,7 @@ class SurvivalPresentation(Presentation):
     conformal = (
         "Prediction sets at {confidence} for the event by the horizon, and for its absence, came from class-wise "
         "conformal prediction (Vovk 2005; Vovk 2012). It used the training people's held-out scores, weighed by the "
-        "inverse chance of still being followed."
+        "inverse chance of still being followed. A set ruled a state out only if the risk agreed."
     )
     slopes = (
         "a logistic regression of the state at the horizon on the logit of the risk, weighted by the inverse chance "
@@ -102,17 +103,18 @@ class SurvivalPresentation(Presentation):
     def headline(self, view: ContrastView) -> Iterator[str]:
         target = self.target
         everyone = view.rows("ages", ages=ALL_AGES).dropna()
-        for row in everyone.itertuples():
-            share = _with_interval(row.observed_share, row.ci_low, row.ci_high, is_first=row.Index == everyone.index[0])
-            sentence = f"Within {years_in_words(row.horizon)}, {share} "
-            if row.horizon != target.horizon:
-                yield sentence + "did."
-                continue
-            curves = dict(list(view.rows("survival").groupby("risk_group", sort=False)))
-            ends = {group: _incidence(curves[group], target.horizon) for group in (next(iter(curves)), [*curves][-1])}
-            thirds = " and ".join(f"{_with_interval(*ends[group])} of the {group}" for group in ends)
-            has_thirds = len(ends) == 2 and not np.isnan([*ends.values()]).any()
-            yield sentence + f"of all reached {target.event}" + (f": by score, {thirds}." if has_thirds else ".")
+        rates = [
+            f"{_with_interval(row.observed_share, row.ci_low, row.ci_high, is_first=not position)} within "
+            + years_in_words(row.horizon)
+            for position, row in enumerate(everyone.itertuples())
+        ]
+        if rates:
+            yield f"The share who reached {target.event} was {in_words(rates)}."
+        curves = dict(list(view.rows("survival").groupby("risk_group", sort=False)))
+        ends = {group: _incidence(curves[group], target.horizon) for group in (next(iter(curves)), [*curves][-1])}
+        if len(ends) == 2 and not np.isnan([*ends.values()]).any():
+            high, low = (f"{_with_interval(*figures)} in the {group}" for group, figures in ends.items())
+            yield f"Within {years_in_words(target.horizon)}, it was {high} by score, and {low}."
         yield meaning_of_risks(target)
 
     def performance(self, view: ContrastView) -> Iterator[ReportFigure]:
@@ -138,18 +140,14 @@ class SurvivalPresentation(Presentation):
     def _by_age(self, view: ContrastView) -> Iterator[Table]:
         ages = view.rows("ages")
         if len(ages) and (ages["ages"] != ALL_AGES).any():
+            ages = ages.sort_values("horizon", kind="stable")
             rows = [
-                [
-                    years_in_words(row.horizon),
-                    row.ages.capitalize(),
-                    row.n,
-                    percent(row.predicted_share),
-                    (percent(row.observed_share), f"{percent(row.ci_low)} to {percent(row.ci_high)}"),
-                ]
-                for row in ages.sort_values("horizon", kind="stable").itertuples()
+                [str(name).capitalize(), own["n"].iloc[0], *map(_risk_against_share, own.itertuples())]
+                for name, own in ages.groupby("ages", sort=False)
             ]
-            columns = ["Within", "Age", "People", "Mean risk", "Observed"]
-            yield Table("Calibration by age", columns, rows, "Under each observed share is its 95% interval.")
+            columns = ["Age", "People", *(f"Within {years_in_words(years)}" for years in ages["horizon"].unique())]
+            note = "Each mean risk stands above the share that was observed, which has its 95% interval."
+            yield Table("Calibration by age", columns, rows, note)
 
     def _over_time(self, view: ContrastView) -> Iterator[Item]:
         """Yield the primary model's AUCs and Brier score at each horizon, as a table and a figure."""
@@ -225,24 +223,27 @@ class SurvivalPresentation(Presentation):
         )
 
     def learning(self, contrast: ContrastSummary) -> Iterator[str]:
-        target = self.target
-        inputs = in_words(["its held-out scores", *(covariate_spec(name).title for name in contrast.risk_covariates)])
+        yield "Every model learned the martingale residuals of the null model (Therneau 1990)."
+        yield from self.probabilities(contrast.risk_covariates)
+
+    def probabilities(self, covariates: Sequence[str]) -> Iterator[str]:
+        inputs = in_words(["the held-out training scores", *(covariate_spec(name).title for name in covariates)])
         yield (
-            "Every model learned the martingale residuals of the null model (Therneau 1990). A proportional-hazards "
-            f"model (Cox 1972) of {inputs}, with Efron's handling of ties (Efron 1977), turned scores into risks."
+            f"A proportional-hazards model (Cox 1972) of {inputs}, with Efron's handling of ties (Efron 1977), turned "
+            "scores into risks."
         )
-        if target.competing:
+        if self.target.competing:
             yield (
-                f"The same model of {target.competing} joined it, to give absolute risks from the two cause-specific "
-                "hazards (Benichou 1990)."
+                f"A second such model, of {self.target.competing}, made these absolute risks from the two "
+                "cause-specific hazards (Benichou 1990)."
             )
-        yield "A risk's interval allowed for the errors of the hazards, of the coefficients and of the score itself."
+        yield "Intervals of risks allow for the errors of the hazards, of the coefficients and of the score itself."
 
     def metrics(self, contrast: ContrastSummary) -> Iterator[str]:
         target = self.target
         if target.competing:
             yield (
-                f"The C-index is Harrell's (Harrell 1982), for the cause-specific hazard of {target.event}. Curves and "
+                "The C-index (Harrell 1982) and any hazard ratios are those of the cause-specific hazard. Curves and "
                 "observed risks are cumulative incidences (Aalen 1978)."
             )
         else:
@@ -271,6 +272,12 @@ def _incidence(rows: pd.DataFrame, horizon: float) -> list[float]:
     counts = rows.reindex(columns=["years", "at_risk", "events", "competing_events"], fill_value=0)
     curve = IncidenceCurve(*counts.to_numpy(dtype=float).T)
     return [curve.at(horizon, values) for values in (curve.incidence, *curve.interval())]
+
+
+def _risk_against_share(row: Any) -> tuple[str, str]:
+    is_known = pd.notna(row.observed_share)
+    observed = _with_interval(row.observed_share, row.ci_low, row.ci_high) if is_known else "for too short a time"
+    return percent(row.predicted_share), f"observed {observed}"
 
 
 def _with_interval(share: float, low: float, high: float, *, is_first: bool = False) -> str:

@@ -109,7 +109,7 @@ class TimeToEvent(Target):
             "0.5 is a coin toss, and 1 is perfect.",
             in_plain_words=self._in_plain_words,
             sample_size=lambda count: f"The cohort has only {count} people who reach {self.event}",
-            metric_note="All allow for censoring. A lower Brier score is better. Risks also use any age and sex.",
+            metric_note="All allow for censoring. A lower Brier score is better. Risks use age and sex too.",
         )
 
     def _in_plain_words(self, values: Mapping[str, float]) -> str:
@@ -292,10 +292,10 @@ class TimeToEvent(Target):
         firsts = {visit.person: visit for visit in reversed(cohort.visits)}.values()
         if name := self._competing_name(cohort):
             count = sum(map(_had_competing, firsts))
-            source = listing(columns or self.columns[:1] or [str(cohort.label_column)])
+            source = (columns or self.columns or [cohort.label_column])[0]
             yield (
-                f"For {counted(count, 'person', 'people')}, {name} came before {self.event}, as {source} records it. "
-                "It counts as a competing event, unless you turn that off (--competing none)."
+                f"For {counted(count, 'person', 'people')}, {name} came before {self.event}, as the column "
+                f"{source} records it. That is a competing event, unless you turn it off (--competing none)."
             )
         if n_late := len({visit.person for visit, time in time_of.items() if time.has_late_death}):
             yield (
