@@ -163,7 +163,10 @@ class IncidenceCurve:
         errors = np.sqrt(self.variance[is_inner]) / (rest[is_inner] * -np.log(rest[is_inner]))
         factor = np.ones(len(rest))
         factor[is_inner] = np.exp(stats.norm.ppf(0.975) * errors)
-        return 1 - rest ** (1 / factor), 1 - rest**factor
+        # That scale has no room for 0 or 1, where Clopper and Pearson's limits stand in, for as many as were followed.
+        exact = 0.025 ** (self._free[:-1] / self.at_risk)
+        low, high = 1 - rest ** (1 / factor), 1 - rest**factor
+        return np.where(rest > _MOMENT, low, exact), np.where(rest < 1, high, 1 - exact)
 
 
 def cumulative_incidence(outcomes: np.ndarray, weights: np.ndarray) -> IncidenceCurve:

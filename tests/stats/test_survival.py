@@ -111,6 +111,12 @@ def test_the_curve_and_its_interval_equal_lifelines():
     assert np.isnan(curve.at(7.5, curve.incidence))
 
 
+def test_a_group_without_events_or_of_events_alone_has_an_exact_interval():
+    for code, side in ((0, 1), (1, 0)):
+        curve = cumulative_incidence(survival_outcomes(np.full(20, code), np.full(20, 3)), np.ones(20))
+        assert curve.interval()[side] == pytest.approx(stats.binomtest(20 * code, 20).proportion_ci()[side])
+
+
 def with_deaths():
     design, years, is_event = yearly_visits()
     dies = ~is_event & (design[:, 1] + np.random.default_rng(1).normal(size=N) > 0)

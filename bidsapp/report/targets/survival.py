@@ -271,7 +271,9 @@ def _incidence(rows: pd.DataFrame, horizon: float) -> list[float]:
     """Return the incidence at the horizon with its interval, from one group's rows of survival.tsv."""
     counts = rows.reindex(columns=["years", "at_risk", "events", "competing_events"], fill_value=0)
     curve = IncidenceCurve(*counts.to_numpy(dtype=float).T)
-    return [curve.at(horizon, values) for values in (curve.incidence, *curve.interval())]
+    lows, highs = curve.interval()
+    risk, low, high = (curve.at(horizon, values) for values in (curve.incidence, lows, highs))
+    return [risk, low, high or highs[0]]  # before anyone's follow-up has ended, the first limit holds
 
 
 def _risk_against_share(row: Any) -> tuple[str, str]:
