@@ -1,6 +1,6 @@
 """auto's 1000 permutations against permutation_test_score around the same pipeline from stock parts.
 
-The classes and the MMSE are OASIS-1's, and the time to dementia is PAQUID's.
+The classes and the MMSE are OASIS-1's, and the times to dementia are PAQUID's.
 """
 
 import sys
@@ -93,8 +93,17 @@ def on_paquid(root):
     )
 
 
+def with_deaths(path):
+    """The stock side fits only the model of dementia, since the test needs no other."""
+    table = pd.read_csv(path).drop(columns="id")
+    question = {"time_to": "dementia", "follow_up": "years"}
+    stock = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis())
+    X, y = table[["certificate"]].to_numpy("f4"), Surv.from_arrays(table["dementia"] == 1, table["years"])
+    return ratio("a time with deaths", table, {"schooling": ["certificate"]}, question, X, stock, y, None)
+
+
 if __name__ == "__main__":
     data = Path(sys.argv[1])
     of_classes, of_number = on_oasis(data / "oasis1")
-    of_time = on_paquid(data / "paquid")
+    of_time = max(on_paquid(data / "paquid"), with_deaths(data / "paq1000/paq1000.csv"))
     sys.exit(int(of_classes > 1 / 200 or max(of_number, of_time) > 1 / 100))
