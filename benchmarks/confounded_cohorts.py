@@ -18,6 +18,9 @@ QUESTIONS = {
     "number": {"predict": "memory"},
     "time": {"time_to": "dementia", "follow_up": "years", "horizon": 3},
 }
+# By what decline follows: whether the features then say nothing of it, among people alike in age and first score.
+# They do tell the true level better than one noisy score, and with two visits that score's noise is in the slope.
+DECLINE_FOLLOWS = {"age": True, "first score": True, "true level": False, "age, with two visits": False}
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,27 @@ def outcomes_of(rng, kind, impairment):
     onset = np.ceil(rng.lognormal(1.9 - 0.7 * impairment, 0.8))
     last_visit = np.minimum(np.ceil(rng.exponential(9 * np.exp(-0.5 * impairment))), 8)
     return {"dementia": (onset <= last_visit).astype(int), "years": np.minimum(onset, last_visit)}
+
+
+def visits_of(cohort, follows):
+    """A table with a row for each visit, whose noisy memory score declines as one of `DECLINE_FOLLOWS` says.
+
+    The features tell each person's true level, as real ones do. Slopes are skewed, visits are irregular, and the
+    impaired are lost sooner.
+    """
+    rng, n_people = cohort.rng, len(cohort.X)
+    level = rng.normal(size=n_people)
+    cohort.distort(level)
+    first = level + rng.normal(0, 0.6, n_people)
+    impairment = {"first score": -standardised(first), "true level": -level}.get(follows, age(cohort))
+    slopes = -rng.gamma(2, 0.08 * np.exp(0.4 * impairment)) - 0.05 * impairment
+    n_later = 1 + (follows != "age, with two visits") * rng.binomial(6, special.expit(-0.5 * impairment))
+    person = np.repeat(np.arange(n_people), n_later)
+    years = pd.Series(rng.uniform(0.1, 2, len(person))).groupby(person).cumsum().to_numpy()
+    later = level[person] + slopes[person] * years + rng.normal(0, 0.6, len(person))
+    people = cohort.table({"participant_id": [f"sub-{row:03d}" for row in range(n_people)], "memory": first})
+    visits = {"participant_id": people["participant_id"].to_numpy()[person], "years_bl": years, "memory": later}
+    return pd.concat([people.assign(years_bl=0.0), pd.DataFrame(visits)], ignore_index=True)
 
 
 def nothing(cohort):

@@ -2,6 +2,7 @@
 
 null      Outcomes follow a confounder; see confounded_cohorts.py. Neither the headline's test nor that of the gain over
           the baseline may reject, and the intervals must hold chance.
+decline   Slopes follow age or the first score, which the features follow too. As for null, where nothing is left to find.
 covariate Outcomes and features both follow a covariate that is in the model. The verdict must not be clear.
 coverage  There is a real effect; see cohorts_with_effect.py. The intervals must hold the true performance of the model
           fitted on the whole cohort, which is the one that is saved.
@@ -18,7 +19,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from cohorts_with_effect import BLOCK, PART, LikeOasis, OlderPatients, options_for, true_metrics
-from confounded_cohorts import QUESTIONS, SCENARIOS, Cohort, Population, covariate, outcomes_of
+from confounded_cohorts import (
+    DECLINE_FOLLOWS,
+    QUESTIONS,
+    SCENARIOS,
+    Cohort,
+    Population,
+    covariate,
+    outcomes_of,
+    visits_of,
+)
 
 from bidsapp import Dataset, evaluate
 from bidsapp.parallel import run_tasks
@@ -47,6 +57,15 @@ def null_cohort(population, n_people, kind, scenario, seed):
     cohort = Cohort(population, n_people, [1, NULL_STUDIES.index((kind, scenario)), seed])
     table = cohort.table(outcomes_of(cohort.rng, kind, SCENARIOS[scenario](cohort)))
     result = evaluated(table, {"volumes": "structure_*"}, seed=seed, **QUESTIONS[kind], **NULL_OPTIONS)
+    return null_figures(result)
+
+
+def decline_cohort(population, n_people, follows, seed):
+    table = visits_of(Cohort(population, n_people, [4, list(DECLINE_FOLLOWS).index(follows), seed]), follows)
+    return null_figures(evaluated(table, {"volumes": "structure_*"}, seed=seed, decline="memory", **NULL_OPTIONS))
+
+
+def null_figures(result):
     (verdict,) = result.verdicts.values()
     figures = {"plain": verdict.plain.value, "no overlap": verdict.matched is None}
     if verdict.matched is None:
@@ -100,10 +119,11 @@ def effect_cohort(design, n_people, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder of the test data")
-    studies = ("null", "covariate", "coverage", "power")
+    studies = ("null", "decline", "covariate", "coverage", "power")
     parser.add_argument("--studies", nargs="+", choices=studies, default=studies)
     parser.add_argument("--targets", nargs="+", choices=QUESTIONS, default=list(QUESTIONS))
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS), help="of the null study")
+    parser.add_argument("--follows", nargs="+", choices=DECLINE_FOLLOWS, default=list(DECLINE_FOLLOWS), help="decline")
     parser.add_argument("--cohorts", type=int, default=300)
     parser.add_argument("--people", type=int, default=188, help="in each cohort, but for the coverage study")
     parser.add_argument("--n-cpus", type=int)
@@ -140,6 +160,12 @@ def main():
             are_met.append(shares["gain significant"] <= MOST_REJECTED)
             if scenario != "education":
                 are_met += [shares["significant"] <= MOST_REJECTED, shares["covered"] >= LEAST_COVERED]
+    for follows in arguments.follows if "decline" in arguments.studies else ():
+        cohorts = partial(decline_cohort, Population.of_oasis(root), arguments.people, follows)
+        shares = means(f"decline, following {follows}", cohorts)
+        if DECLINE_FOLLOWS[follows]:
+            are_met.append(max(shares["significant"], shares["gain significant"]) <= MOST_REJECTED)
+            are_met.append(shares["covered"] >= LEAST_COVERED)
     for kind in QUESTIONS:
         if is_asked("covariate", kind):
             cohorts = partial(covariate_cohort, Population.of_oasis(root), arguments.people, kind)

@@ -54,6 +54,7 @@ from bidsapp.recipes.schema import Recipe
 from bidsapp.settings import Resources
 from bidsapp.store.names import RECIPE_FILE, SUMMARY_FILE
 from bidsapp.targets.operating_points import Aim, OperatingPoint, call_columns
+from bidsapp.targets.trials import enrichment
 from bidsapp.validation.permutation import labelings, null_statistics
 
 
@@ -101,6 +102,10 @@ class _Assembly:
         tables = performance_tables(models, aims, self.prevalence, sizes)
         tables |= error_tables(models[0], self.cohort, self.cohort_table, covariates, self.seed)
         tables["demographics"] = [demographics]
+        # Changes are measured while the outcome comes about, so no trial could admit people by them.
+        if (endpoint := members.target.endpoint) and not self.cohort.timelines:
+            plans = enrichment(endpoint, members.target.scorer, models[0].pooled, self.prevalence)
+            tables["enrichment"] = [models[0].keyed(plans)]
         tables["subgroups"] = [subgroups_table(models[0], self.cohort, self.subgroups)]
         contrast.named_groupings = list(dict.fromkeys(map(self.cohort.covariate_name, self.subgroups)))
         contrast.compared_groupings = compared_groupings(tables["subgroups"][0], contrast.headline_metric)

@@ -23,7 +23,9 @@ from bidsapp.findings.people import DuplicateData, GroupsDiffer, OutcomeFollows,
 from bidsapp.recipes.schema import Recipe
 from bidsapp.stats.auc import auc
 from bidsapp.stats.group_tests import GroupTest, compare_counts, compare_means, compare_ranks
+from bidsapp.stats.slopes import LINE
 
+LINE_COLUMNS = [f"line_{name}" for name in LINE.names or ()]  # of cohort.tsv
 _MOST_LEVELS_SHOWN = 6
 _MOST_FEATURES_DESCRIBED = 15  # of one block
 _SIGNIFICANCE_OF_SPREADS = 0.01  # stricter, as it is a second look at each confounder
@@ -46,6 +48,9 @@ def cohort_table(cohort: Cohort, covariates: pd.DataFrame, matrix: FeatureMatrix
         visits["change_times_from"] = [line.clock for line in timelines]
     if any(visit.outcome_note for visit in cohort.visits):
         visits["outcome_evidence"] = [visit.outcome_note for visit in cohort.visits]
+    if any(visit.line_fit is not None for visit in cohort.visits):
+        lines = [() if visit.line_fit is None else visit.line_fit.item() for visit in cohort.visits]
+        visits[LINE_COLUMNS] = pd.DataFrame(lines)
     if cohort.has_families:
         visits["family"] = [visit.family for visit in cohort.visits]
     return beside(visits, covariates.iloc[matrix.rows_of(cohort.visits)].reset_index(drop=True))

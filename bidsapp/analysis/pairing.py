@@ -12,11 +12,13 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from bidsapp.analysis.checks import LINE_COLUMNS
 from bidsapp.analysis.summary import ContrastSummary
 from bidsapp.analysis.tasks import confounders_among
 from bidsapp.analysis.verdict import Ranking
 from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.findings.base import SIGNIFICANCE
+from bidsapp.stats.slopes import LINE
 from bidsapp.targets import Target
 from bidsapp.targets.base import FEWEST_FOR_VALIDATION
 from bidsapp.targets.matching import PEER_COLUMN, Confounder
@@ -88,7 +90,10 @@ class Side:
         people = np.unique(rows["participant_id"], return_inverse=True)[1]
         sites = np.zeros(len(rows), dtype=int)
         outcomes = self.target.answers.outcomes_in(rows)
-        return Problem(self.target, np.arange(len(rows)), outcomes, people, sites, families, confounders)
+        lines = None
+        if LINE_COLUMNS[0] in self.visits:
+            lines = self.visits.loc[_visit_names(rows), LINE_COLUMNS].to_records(index=False).astype(LINE)
+        return Problem(self.target, np.arange(len(rows)), outcomes, people, sites, families, confounders, lines)
 
     def estimates(self, shared: pd.Index, problem: Problem) -> dict[str, Estimate]:
         """Return the main metric and its matched form among the shared entries, where they are defined."""

@@ -58,7 +58,7 @@ class Members:
         sites = np.unique(_site_names(covariates)[first_rows][people], return_inverse=True)[1]
         outcomes = np.array([target.outcome_of(visit) for visit in visits])
         per_entry = confounders_among(confounders, covariates, entries_of(target, people))
-        problem = Problem(target, rows, outcomes, people, sites, _families(visits), per_entry)
+        problem = Problem(target, rows, outcomes, people, sites, _families(visits), per_entry, target.lines_of(visits))
         return cls(visits, covariates, problem, confounders)
 
     def among(self, chosen: np.ndarray) -> "Members":

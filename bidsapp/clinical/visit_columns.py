@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bidsapp.clinical.dictionary import NONE, Column, Role
+from bidsapp.clinical.moments import per_year
 from bidsapp.clinical.tables import Table, column_key
 
 _FIRST = "bl|base|baseline|pre|screening|entry"
@@ -53,14 +54,32 @@ def is_after_first_visit(column: Column) -> bool:
     return column.role is Role.OTHER_VISIT or not (counts_visits or _rank(column.visit) == 0)
 
 
+def years_of_visit(column: Column) -> float:
+    """Return the years from the first visit to that of the dictionary's entry, or NaN if its name tells no time."""
+    if not is_after_first_visit(column):
+        return 0
+    count, units = _NUMBER.search(column.visit), per_year(column.visit)
+    return int(count[0]) / units if count and units else math.nan
+
+
+def measure_in(column: str) -> str | None:
+    """Return a column's name without its visit, or None if it names none."""
+    match = _with_visit(column)
+    return match["measure"] + (match.groupdict().get("rest") or "") if match else None
+
+
+def _with_visit(column: str) -> re.Match[str] | None:
+    return _AT_END.fullmatch(column) or _AT_START.fullmatch(column) or _WITHIN.fullmatch(column)
+
+
 def visits_in_names(table: Table, columns: Sequence[str]) -> tuple[dict[str, OfVisit], dict[str, str]]:
     """Return the columns whose names give a visit, and those that may be of a later one, each with the doubt."""
     measures: dict[str, list[tuple[float, str, str]]] = {}
     for column in filter(_HAS_PARTS.search, columns):
-        match = _AT_END.fullmatch(column) or _AT_START.fullmatch(column) or _WITHIN.fullmatch(column)
+        match = _with_visit(column)
         # follow_up_years is no measure called years.
         if match and not re.fullmatch(f"(?i){_TIMED}|time|central", match["measure"]):
-            measure = column_key(match["measure"] + (match.groupdict().get("rest") or ""))
+            measure = column_key(measure_in(column) or column)
             measures.setdefault(measure, []).append((_rank(match["visit"]), match["visit"], column))
 
     found: dict[str, OfVisit] = {}

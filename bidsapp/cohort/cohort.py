@@ -14,6 +14,7 @@ import pandas as pd
 
 from bidsapp.blocks import BlockSpec
 from bidsapp.blocks.choice import Choice
+from bidsapp.clinical.courses import Courses
 from bidsapp.clinical.dictionary import SIZE, Column, Dictionary, Role
 from bidsapp.clinical.lookups import Lookup
 from bidsapp.clinical.sheet_columns import ColumnUse, SheetColumn, is_the_label, joined
@@ -43,6 +44,7 @@ class StudyData:
     label_doubt: str | None = None  # why no column was taken for the labels, if several could hold them
     variables: Mapping[str, Lookup] = field(default_factory=dict)  # the usual covariates, and the visits' times
     further_columns: Mapping[str, Lookup | SheetColumn] = field(default_factory=dict)  # which an analysis may name
+    courses: Courses = field(default_factory=Courses)  # their values at all of a person's clinical visits
     known_names: Mapping[str, str] = field(default_factory=dict)  # the known variable that a `column_key` means
     row_digests: Mapping[str, str] = field(default_factory=dict)  # of everyone in the tables, whoever was chosen
 

@@ -33,6 +33,7 @@ from bidsapp.wording import counted
 MISSING_SHARE = "missing_share"
 MISSING_BLOCKS = "missing_blocks"
 INTERVAL = "change_interval"
+FIRST_SCORE = "first_score"
 ACQUISITION_CHANGED = "change_of_acquisition"
 _ADJUST = "Read the result beside the baseline, or adjust for it (--adjust {})."
 _SCANNER = "Harmonise or match the groups on it; the model may be telling scanners apart."
@@ -152,6 +153,7 @@ COVARIATES = {
         _acquired(MISSING_BLOCKS, "missing blocks", Origin.PERSON),
         CovariateSpec(INTERVAL, "interval", "years from the first visit to the last", in_baseline=True),
         _acquired(ACQUISITION_CHANGED, "change of site or method", Origin.PERSON),
+        CovariateSpec(FIRST_SCORE, "first score", in_baseline=True),
         CovariateSpec("mmse", "MMSE"),
         CovariateSpec(
             MISSING_SHARE,

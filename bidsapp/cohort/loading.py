@@ -8,6 +8,7 @@ import pandas as pd
 
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.clinical.cells import plain_code
+from bidsapp.clinical.courses import Courses
 from bidsapp.clinical.declarations import Declaration, read_dictionary
 from bidsapp.clinical.identifiers import labels_by_person, session_key
 from bidsapp.clinical.identity import check_one_is_not_several, check_tables_join, read_families
@@ -188,6 +189,7 @@ def _described(
         label_column=label_column,
         variables=variables | acquisition,
         further_columns=look_up_columns(visits, clinical, reader, label_column, wanted.columns),
+        courses=Courses.read(clinical, dictionary, visits, wanted.columns),
         row_digests=tables.row_digests(),
         known_names=known_names(clinical, families.column),
     )

@@ -8,6 +8,7 @@ from bidsapp.clinical.freesurfer_names import regional_feature
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.covariates import (
     ACQUISITION_CHANGED,
+    FIRST_SCORE,
     INTERVAL,
     MISSING_BLOCKS,
     CovariateSpec,
@@ -19,7 +20,7 @@ from bidsapp.cohort.table_blocks import known_block_of
 from bidsapp.sources import source_of
 
 _CONFOUNDERS = (
-    *("age", "sex", "site", "scanner", "manufacturer", "field_strength", "protocol"),
+    *("age", "sex", FIRST_SCORE, "site", "scanner", "manufacturer", "field_strength", "protocol"),
     *("freesurfer_version", "freesurfer_stream"),
     *(INTERVAL, ACQUISITION_CHANGED, MISSING_BLOCKS),
     *("mean_fd", "repetition_time", "source_voxel_size", "fmri_protocol"),

@@ -84,6 +84,8 @@ class Visit(VisitKey):
     outcome : float, record with named fields, or None
         It answers a question that is not about labels, once that is settled. `outcome_note` gives the evidence, or
         says why there is none.
+    line_fit : record of `stats.slopes.LINE` or None
+        Where the outcome is a slope, this says how well it is known.
     trains : bool
         It says whether models may learn from the visit.
     unusable : tuple of Record
@@ -106,6 +108,7 @@ class Visit(VisitKey):
     scan_date: str | None = None
     outcome: float | np.void | None = None
     outcome_note: str | None = None
+    line_fit: np.void | None = None
     trains: bool = True
     unusable: tuple[Record, ...] = ()
     listed: tuple[tuple[Record, str], ...] = ()

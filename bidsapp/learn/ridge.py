@@ -148,7 +148,7 @@ def held_out_from(errors: np.ndarray, targets: np.ndarray, train: Samples) -> np
     """Return the held-out scores (n_rows, n_fits), from left-out errors that are scaled by the root of the weights."""
     weights = train.weights[:, None]
     # Leaving a person out moves the mean target away from their own, which would bias their score.
-    mean_shifts = weights / (weights.sum() - 1) * targets
+    mean_shifts = weights / (weights.sum() - np.bincount(train.people, train.weights)[train.people, None]) * targets
     for rows in _shared_rows(train):
         mean_shifts[rows] = mean_shifts[rows].sum(axis=1, keepdims=True)
     return targets - errors / np.sqrt(weights) + mean_shifts

@@ -57,6 +57,8 @@ class Samples:
         The user's label for each class code. `fit` sets it; validation works on codes alone.
     feature_names : ndarray of str, shape (n_columns,), or None
         The columns' names, while they are those of a data frame.
+    precisions : ndarray of shape (n_samples,) or None
+        How well each row's outcome is known, if that differs. The mean is about 1.
     """
 
     matrix: np.ndarray
@@ -70,6 +72,7 @@ class Samples:
     cut_from: tuple["Samples", Columns] | None = None
     classes: np.ndarray | None = None
     feature_names: np.ndarray | None = None
+    precisions: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -95,8 +98,8 @@ class Samples:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Return the rows' weights, under which each person's rows weigh 1 together."""
-        return 1 / np.bincount(self.people)[self.people]
+        """Return the rows' weights, under which each person's rows weigh 1 together, or their `precisions`."""
+        return (1 if self.precisions is None else self.precisions) / np.bincount(self.people)[self.people]
 
     def balanced_weights(self, y: np.ndarray) -> np.ndarray:
         """Return `weights` rescaled so that all classes weigh the same. The total is the number of people."""
@@ -152,11 +155,14 @@ class Samples:
             source, columns = self.cut_from
             return source.take_rows(rows, transient=transient).take_columns(columns, transient=self.is_transient)
         transient = transient or self.is_transient
-        return self.remember(
-            ("rows", rows.tobytes()),
-            lambda: replace(self, rows=self.rows[rows], people=self.people[rows], is_transient=transient),
-            transient,
-        )
+
+        def view() -> "Samples":
+            precisions = None if self.precisions is None else self.precisions[rows]
+            return replace(
+                self, rows=self.rows[rows], people=self.people[rows], precisions=precisions, is_transient=transient
+            )
+
+        return self.remember(("rows", rows.tobytes()), view, transient)
 
     def take_columns(self, columns: Columns, *, transient: bool = False) -> "Samples":
         """Return a view of these columns. Pass `transient=True` if their choice depends on the labels."""
@@ -196,6 +202,7 @@ class Samples:
             is_transient=transient or self.is_transient,
             classes=self.classes,
             feature_names=feature_names,
+            precisions=self.precisions,
         )
 
     def with_classes(self, classes: np.ndarray) -> "Samples":

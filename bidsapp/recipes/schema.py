@@ -371,7 +371,7 @@ def _overridden(content: dict[str, Any], overrides: Mapping[str, Any]) -> dict[s
     if overrides.keys() & _QUESTIONS:
         # An option's question takes the place of the recipe's own.
         replaced = _QUESTIONS | {"follow_up", "competing"}
-        replaced |= set() if overrides.keys() & {"contrasts", "time_to"} else {"horizon"}
+        replaced |= set() if overrides.keys() & {"contrasts", "decline", "time_to"} else {"horizon"}
         content = {key: value for key, value in content.items() if key not in replaced}
     scheme = overrides.get("validation", {}).get("cv")
     if (
@@ -437,6 +437,12 @@ def check_question(recipe: Recipe) -> None:
         raise InputError(
             "--time-to counts from one scan a person, as only those who stay well have later ones. "
             "Leave out --sessions all."
+        )
+    if recipe.decline and recipe.change:
+        raise InputError("--change reads later scans, but --decline may use nothing from after the first. Choose one.")
+    if recipe.decline and recipe.cohort.sessions == "all":
+        raise InputError(
+            "--decline counts from one scan a person, and finds the later scores. Leave out --sessions all."
         )
     if recipe.predict or recipe.decline or recipe.time_to:
         _check_no_classes(recipe, asked[0])

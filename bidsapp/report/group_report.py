@@ -28,6 +28,7 @@ from bidsapp.report.performance_sections import comparison_section, performance_
 from bidsapp.report.results_text import results_of
 from bidsapp.report.scores_table import ScoredPeople
 from bidsapp.report.transfer_tables import adaptation_table
+from bidsapp.report.trial_section import trial_section
 from bidsapp.report.tripod import SOURCE, checklist_section
 from bidsapp.report.understanding_sections import decision_section, error_section, learning_section
 from bidsapp.report.view import AnalysisView, ContrastView
@@ -85,7 +86,7 @@ def _chapter(anchor: str, title: str, sections: Iterable[Section]) -> Chapter:
 def _contrast_chapter(view: ContrastView, *, is_first: bool) -> Chapter:
     """Return a contrast's chapter. Later ones show only their performance at first, which keeps the page short."""
     performance = performance_section(view)
-    details = [decision_section(view), error_section(view), learning_section(view)]
+    details = [decision_section(view), trial_section(view), error_section(view), learning_section(view)]
     details += [comparison_section(view), features_section(view), differences_section(view)]
     for section in details:
         section.is_folded = not is_first

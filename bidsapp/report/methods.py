@@ -27,6 +27,7 @@ from bidsapp.report.methods_models import (
 from bidsapp.report.references import Reference, bibtex_of, cited_in, with_doi
 from bidsapp.report.subgroup_section import subgroup_methods
 from bidsapp.report.targets import presentation_of
+from bidsapp.report.trial_section import trial_methods
 from bidsapp.sources.freesurfer.vertex_maps import SURFACE_FWHM
 from bidsapp.stats.clusters import CLUSTER_FORMING_P
 from bidsapp.stats.group_tests import PERMUTATIONS
@@ -445,6 +446,7 @@ def _understanding(contrast: ContrastSummary, *, is_applied: bool = False) -> It
             f", with the probabilities moved to a prevalence of {contrast.prevalence:g}" if contrast.prevalence else ""
         )
         yield f"Decision curves (Vickers 2006) gave the net benefit at risks of 1% to 99%{methods.benefit}{moved}."
+    yield from trial_methods(contrast)
     yield from subgroup_methods(contrast)
     if "traits" in contrast.tables:
         one = ", taking one person of each family" if contrast.n_families else ""

@@ -9,13 +9,24 @@ from typing import Any
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.targets.base import Request, Target
 from bidsapp.targets.classes.target import Classes
+from bidsapp.targets.decline.target import Decline
 from bidsapp.targets.number.target import Number
 from bidsapp.targets.survival.target import TimeToEvent
 
 # Later entries have the first say on a recipe, so the more specific kinds come last.
-TARGETS: dict[str, type[Target]] = {Classes.kind: Classes, Number.kind: Number, TimeToEvent.kind: TimeToEvent}
+TARGETS: dict[str, type[Target]] = {kind.kind: kind for kind in (Classes, Number, Decline, TimeToEvent)}
 
-__all__ = ["TARGETS", "Classes", "Number", "Target", "TimeToEvent", "target_from", "target_tables", "targets_for"]
+__all__ = [
+    "TARGETS",
+    "Classes",
+    "Decline",
+    "Number",
+    "Target",
+    "TimeToEvent",
+    "target_from",
+    "target_tables",
+    "targets_for",
+]
 
 
 def targets_for(cohort: Cohort, request: Request, *, strict: bool) -> tuple[Cohort, list[Target]]:

@@ -24,6 +24,7 @@ from bidsapp.errors import InputError
 from bidsapp.store.names import as_label
 from bidsapp.targets.answers import AnswerRules
 from bidsapp.targets.scoring import Scorer
+from bidsapp.targets.trials import Endpoint
 
 FEWEST_FOR_VALIDATION = 5
 _LONGEST_PREFIX = 170  # characters, so that the longest file name stays under 255
@@ -169,6 +170,11 @@ class Target(ABC):
         return AnswerRules((self.name,))
 
     @property
+    def endpoint(self) -> Endpoint | None:
+        """Return what a trial of these people would measure, or None if the question foretells nothing."""
+        return None
+
+    @property
     def wording(self) -> TargetWording:
         """Return the words for messages and reports."""
         text, main = self.text, self.scorer.main
@@ -272,6 +278,10 @@ class Target(ABC):
     def outcome_of(self, visit: Visit) -> Any:
         """Return a visit's outcome, or None if the question does not concern it."""
         return visit.outcome
+
+    def lines_of(self, visits: Sequence[Visit]) -> np.ndarray | None:
+        """Return the visits' `stats.slopes.LINE` if their outcomes are slopes, of which some are known better."""
+        return None
 
     def visits_after_event(self, cohort: Cohort) -> set[Visit]:
         """Return the visits by which the outcome that a model would foresee has already come."""

@@ -43,6 +43,8 @@ class Predictions:
         Matched metrics count only pairs within one.
     adjustment : ndarray of shape (n_rows, n_columns), optional
         See `Matching.adjustment`.
+    lines, precisions : ndarray of shape (n_rows,), optional
+        Outcomes that are slopes have their `stats.slopes.LINE`, and a precision whose mean is about 1.
     probabilities : ndarray of shape (n_rows, n_scores), optional
     peer_scores : ndarray of shape (n_rows,), optional
         See `Matching.peer_scores`. Matched metrics count the score from these.
@@ -64,6 +66,8 @@ class Predictions:
     overlap: np.ndarray
     strata: np.ndarray
     adjustment: np.ndarray | None = None
+    lines: np.ndarray | None = None
+    precisions: np.ndarray | None = None
     probabilities: np.ndarray | None = None
     peer_scores: np.ndarray | None = None
     repeats: np.ndarray | None = None
@@ -72,8 +76,9 @@ class Predictions:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Return each row's weight. A person's rows weigh 1 together, or their `overlap` when matched."""
-        return (self.overlap if self.is_matched else 1) / np.bincount(self.people)[self.people]
+        """Return each row's weight. A person's rows weigh 1, or their `overlap` when matched, times any precision."""
+        weights = (self.overlap if self.is_matched else 1) / np.bincount(self.people)[self.people]
+        return weights if self.precisions is None else weights * self.precisions
 
     @property
     def pair_strata(self) -> np.ndarray | None:

@@ -67,7 +67,7 @@ def fit_models(
     problem: Problem, models: Models, split: Split, matrix: np.ndarray
 ) -> tuple[Samples, Samples, dict[str, tuple[Any, float]]]:
     """Return the two sides of the split, and each fitted model with the seconds that it took."""
-    samples = problem.samples(matrix)
+    samples = problem.samples(matrix, split.train)
     train = samples.take_rows(split.train, transient=False)
     test = samples.take_rows(split.test, transient=False)
     fitted = {}

@@ -86,7 +86,7 @@ def score_labelings(
     target = problem.target
     n_scores = target.answers.n_scores
     has_peers = problem.matching.has_peer_scores
-    samples = problem.samples(matrix)
+    samples = problem.samples(matrix, split.train)
     train = samples.take_rows(split.train, transient=False)
     test = samples.take_rows(split.test, transient=False)
     models = [reseeded(estimator, split.seed) for estimator in estimators.values()]

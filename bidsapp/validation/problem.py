@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from bidsapp.learn.samples import Samples
+from bidsapp.stats import slopes
 from bidsapp.targets import Target
 from bidsapp.targets.matching import Confounder, Matching
 from bidsapp.targets.metrics import Estimate, Metric, Predictions, estimate_metrics
@@ -31,6 +32,8 @@ class Problem:
         These are codes from 0, and someone without relatives has one of their own. By default nobody is related.
     confounders : sequence of Confounder
         Each has one value for each of the `entries`.
+    lines : ndarray of `slopes.LINE`, shape (n_rows,), optional
+        Outcomes that are slopes have these, and each then weighs its precision.
     """
 
     target: Target
@@ -40,6 +43,7 @@ class Problem:
     sites: np.ndarray
     families: np.ndarray | None = None
     confounders: Sequence[Confounder] = ()
+    lines: np.ndarray | None = None
 
     @property
     def groups(self) -> np.ndarray:
@@ -88,8 +92,8 @@ class Problem:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Return each row's weight. A person's rows weigh 1 together."""
-        return 1 / np.bincount(self.people)[self.people]
+        """Return each row's weight. A person's rows weigh 1 together, or their slope's precision."""
+        return (1 if self.lines is None else slopes.precisions(self.lines)) / np.bincount(self.people)[self.people]
 
     @cached_property
     def matching(self) -> Matching:
@@ -111,10 +115,14 @@ class Problem:
         np.add.at(by_unit, self.units[self.entry_rows], balance)
         return linalg.orth(by_unit)
 
-    def samples(self, matrix: np.ndarray) -> Samples:
-        """Return a view of the rows, with a memory of its own. Models take each unit for one person."""
+    def samples(self, matrix: np.ndarray, train: np.ndarray | slice = slice(None)) -> Samples:
+        """Return a view of the rows, with a memory of its own, in which only the `train` rows shape any weights.
+
+        Models take each unit for one person.
+        """
+        precisions = None if self.lines is None else slopes.precisions(self.lines, train)
         whole = Samples.of(matrix)
-        return Samples(whole.matrix, self.rows, whole.columns, self.units, whole.memo)
+        return Samples(whole.matrix, self.rows, whole.columns, self.units, whole.memo, precisions=precisions)
 
     def predictions(
         self,
@@ -139,6 +147,8 @@ class Problem:
             overlap=matching.weights[entries] * matching.overlaps,
             strata=matching.strata[entries],
             adjustment=matching.adjustment[entries],
+            lines=None if self.lines is None else self.lines[rows],
+            precisions=None if self.lines is None else self.weights[rows],
             probabilities=probabilities,
             peer_scores=peer_scores,
             repeats=repeats,

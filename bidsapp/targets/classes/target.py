@@ -50,6 +50,7 @@ from bidsapp.targets.labels import (
 )
 from bidsapp.targets.leakage import foretelling_columns, why_not_known_at_scan, without_leaks
 from bidsapp.targets.metrics import Predictions, Ratio
+from bidsapp.targets.trials import EventEndpoint
 from bidsapp.wording import percent, years_in_words
 
 _NO_CLASS = -1
@@ -241,6 +242,12 @@ class Classes(Target):
         """Tell whether a class holds converting or stable MCI, so that the horizon matters."""
         # A study without diagnoses has no labels in any class, so the classes' own names count too.
         return any({CONVERTING, STABLE} & {*labels, standard_diagnosis(name)} for name, labels in self.labels.items())
+
+    @property
+    def endpoint(self) -> EventEndpoint | None:
+        classes = [{standard_diagnosis(label) for label in labels or [name]} for name, labels in self.labels.items()]
+        is_prognosis = classes in ([{CONVERTING}, {STABLE}], [{STABLE}, {CONVERTING}])
+        return EventEndpoint("convert to dementia", CONVERTING in classes[0]) if is_prognosis else None
 
     def as_record(self) -> dict[str, Any]:
         record = {"kind": self.kind, "labels": {name: sorted(labels) for name, labels in self.labels.items()}}

@@ -77,6 +77,11 @@ class NumberMatching(Matching):
     has_peer_scores = True
 
     @property
+    def precisions(self) -> np.ndarray:
+        """Return the factor by which each outcome varies less than others that have its confounders."""
+        return np.ones(len(self.outcomes))
+
+    @property
     def adjustment(self) -> np.ndarray:
         return self.design
 
@@ -119,12 +124,15 @@ class NumberMatching(Matching):
         scale = np.sqrt(np.average(self._residuals**2, weights=self.shares))
         values = (self.outcomes - self.outcomes.mean()) / scale
         residuals = self._residuals / scale
-        variances = np.ones(len(values))
+        variances = 1 / self.precisions
         if self.design.shape[1]:
             model = GammaRegressor(alpha=_VARIANCE_PENALTY / self.shares.sum(), solver="newton-cholesky")
-            variances = model.fit(self.design, residuals**2 + 1e-6, self.shares).predict(self.design)
+            model.fit(self.design, residuals**2 * self.precisions + 1e-6, self.shares / self.precisions)
+            variances = variances * model.predict(self.design)
         linear_predictors = np.column_stack([values - residuals, np.full(len(values), -0.5)]) / variances[:, None]
-        likelihood = Likelihood(linear_predictors, np.column_stack([values, values**2]), residuals)
+        likelihood = Likelihood(
+            linear_predictors, np.column_stack([values, values**2]), residuals * np.sqrt(self.precisions)
+        )
         return self.outcomes[shuffled_rows(likelihood, strata, people, families, n_permutations, seed)]
 
     def statistic(

@@ -150,6 +150,16 @@ class Number(Target):
         truth = np.array([visit.outcome for visit in cohort.visits], dtype=float)
         return f"it all but repeats {self.column}" if is_as_good_as(values, truth) else None
 
+    def for_change(self, cohort: Cohort) -> Cohort:
+        """Refuse a number that moves with the visits, since the first would be predicted from what came after it."""
+        values = {(visit.person, visit.outcome) for visit in cohort.visits}
+        if self.variable != "age" and len(values) > cohort.n_people:
+            raise InputError(
+                f"--predict {self.column} with --change would predict the first {self.column} from changes that came "
+                f"after it. To predict how it changes after the scan, use --decline {self.column} in place of both."
+            )
+        return cohort
+
     def demographics(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
         return {self.variable: outcomes}
 

@@ -34,6 +34,7 @@ from bidsapp.targets.survival.event_times import (
     times_from_labels,
 )
 from bidsapp.targets.survival.scoring import SurvivalScorer
+from bidsapp.targets.trials import EventEndpoint
 from bidsapp.wording import percent, years_in_words
 
 _SIGNS = {"event": 1, "none": -1}  # of the score that speaks for each state
@@ -156,6 +157,10 @@ class TimeToEvent(Target):
     @property
     def answers(self) -> SurvivalAnswers:
         return SurvivalAnswers((self.event,), self.horizon)
+
+    @property
+    def endpoint(self) -> EventEndpoint:
+        return EventEndpoint(f"reach {self.event} within {years_in_words(self.horizon)}")
 
     @property
     def wording(self) -> TargetWording:

@@ -1,0 +1,45 @@
+"""The report's sentences for a yearly change after the scan. Its figures and tables are those of a number."""
+
+from collections.abc import Iterator
+
+from bidsapp.analysis.summary import ContrastSummary, Summary
+from bidsapp.measures.across_scans import LEAST_DAYS
+from bidsapp.report.targets.number import NumberPresentation
+from bidsapp.report.view import ContrastView
+from bidsapp.targets import Decline
+
+
+class DeclinePresentation(NumberPresentation):
+    """This presentation says how the slopes were fitted and weighed."""
+
+    target: Decline
+
+    permuted = " under a normal model of their mean and variance, which allowed for each slope's precision"
+
+    def conclusions(self, view: ContrastView) -> Iterator[str]:
+        if self.target.counts_first and view.verdict.is_clear:
+            yield (
+                f"But most people have only one later {self.target.column}, so this may be regression to the mean: "
+                "a first score that is off by luck looks like change."
+            )
+
+    def results(self, view: ContrastView) -> Iterator[str]:
+        yield from super().results(view)
+        yield from self.conclusions(view)
+
+    def question(self, summary: Summary, contrast: ContrastSummary) -> Iterator[str]:
+        scores = (
+            "from the scan on. Most people had only one later value, so the first score's error was part of the slope"
+            if self.target.counts_first
+            else "after the scan's own visit. The first score was left out, so that its error was no part of the slope"
+        )
+        yield (
+            f"The outcome was the {self.target.text}: the least-squares slope of each person's values, over "
+            f"{LEAST_DAYS} days or more {scores} (Glymour 2005). Nothing that was measured after the scan was a "
+            "feature or a covariate."
+        )
+        fits = "" if summary.estimator or summary.card else ", and in each fit as its training people alone gave it"
+        yield (
+            f"A person weighed the inverse of their slope's variance in the metrics{fits}. That was the variance "
+            "between people (Paule 1982), plus the pooled residual variance over the spread of the visit times."
+        )

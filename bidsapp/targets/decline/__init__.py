@@ -1,0 +1,1 @@
+"""The question of how fast a score will change after the scan."""

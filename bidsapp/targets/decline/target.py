@@ -1,0 +1,206 @@
+"""The question "how fast will this person's score change?", from what was known at the scan.
+
+A first score that is high by luck is followed by a fall. Among people alike in that score, any feature that tells the
+true level would foretell this fall (Glymour and others 2005). So a slope is fitted to the later scores alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from bidsapp.clinical.courses import Course
+from bidsapp.clinical.joins import DAYS_OF_A_VISIT
+from bidsapp.clinical.moments import DAYS_PER_YEAR
+from bidsapp.cohort.cohort import Cohort
+from bidsapp.cohort.columns import later_values_notes, until_scan
+from bidsapp.cohort.covariates import FIRST_SCORE
+from bidsapp.cohort.scans import NO_FOLLOW_UP
+from bidsapp.cohort.visits import Visit
+from bidsapp.errors import InputError, listing
+from bidsapp.measures.across_scans import LEAST_DAYS, LEAST_YEARS
+from bidsapp.settings import DEFAULT_HORIZON
+from bidsapp.stats.slopes import fit_line
+from bidsapp.targets.base import Request, Target, TargetTraits, TargetWording, require_clear_columns
+from bidsapp.targets.decline.scoring import DeclineScorer
+from bidsapp.targets.leakage import follow_up_columns, foretelling_columns, why_not_known_at_scan, without_leaks
+from bidsapp.targets.number.target import Number, NumberAnswers
+from bidsapp.targets.trials import SlopeEndpoint
+
+_AFTER_THE_SCAN = DAYS_OF_A_VISIT / DAYS_PER_YEAR  # an earlier score may be the scan's own
+_ROUNDING = 1e-3  # of the slopes' size
+
+
+@dataclass(frozen=True)
+class Decline(Number):
+    """This target predicts the slope of a column over the years after the scan.
+
+    Parameters
+    ----------
+    horizon : float, default=3
+        A planned trial lasts so many years.
+    counts_first : bool, default=False
+        If true, the slopes include the first score, because most of the study's people have only one more.
+    """
+
+    horizon: float = DEFAULT_HORIZON
+    counts_first: bool = False
+
+    kind = "decline"
+
+    @property
+    def traits(self) -> TargetTraits:
+        return TargetTraits()
+
+    @property
+    def scorer(self) -> DeclineScorer:
+        return DeclineScorer((self.text,))
+
+    @property
+    def answers(self) -> NumberAnswers:
+        return NumberAnswers((self.text,), self.possible_range, has_gap=False)
+
+    @property
+    def endpoint(self) -> SlopeEndpoint:
+        return SlopeEndpoint(self.horizon)
+
+    @property
+    def wording(self) -> TargetWording:
+        wording = super().wording
+        return replace(
+            wording,
+            title=f"Yearly change in {self.column}",
+            log_title=f"Yearly change in {self.column}",
+            question=f"the prediction of the {self.text}",
+            claim=f"predicts the {self.text}",
+            high_score=f"a faster rise or a slower fall in {self.column}",
+            metric_note=f"Errors are in {self.units}. People with more visits over a longer time count for more.",
+        )
+
+    @property
+    def text(self) -> str:
+        return f"yearly change in {self.column}"
+
+    @property
+    def units(self) -> str:
+        return f"{super().units or 'units'} a year"
+
+    @property
+    def possible_range(self) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+    @classmethod
+    def is_requested(cls, cohort: Cohort, request: Request) -> bool:
+        return bool(request.decline)
+
+    @classmethod
+    def from_request(cls, cohort: Cohort, request: Request, *, strict: bool) -> tuple[Cohort, list[Target]]:
+        require_clear_columns(cohort, request, foretells=True)
+        column = str(request.decline)
+        wide = cohort.study.courses.wide_columns(column)
+        if not wide:
+            cohort.cells_of(column)  # which says so if no table has it
+        target = cls(column, cohort.covariate_name(column), horizon=request.horizon_years)
+        cohort, target = target._with_slopes(target.known_beforehand(cohort))
+        target._check_slopes(cohort, [name for name, years in wide.items() if np.isnan(years)])
+        leaking = follow_up_columns(target._as_followed(cohort)) | foretelling_columns(cohort, request.blocks)
+        later = [name for name, years in wide.items() if years != 0 and cohort.has_column(name)]
+        cohort = without_leaks(cohort, request.blocks, later, leaking.__contains__)
+        return cohort.without(NO_FOLLOW_UP, lambda visit: visit.outcome_note if visit.line_fit is None else None), [
+            target
+        ]
+
+    def bind_to_dataset(self, cohort: Cohort) -> tuple[Cohort, Self]:
+        """Give only a person's first scan an outcome, since later ones share its scores. Any scan gets an answer."""
+        cohort, target = self._with_slopes(cohort)
+        first_of = {visit.person: visit for visit in reversed(cohort.visits)}
+        visits = (
+            visit if first_of[visit.person] is visit else replace(visit, outcome=None, outcome_note=None, line_fit=None)
+            for visit in cohort.visits
+        )
+        return replace(cohort, visits=tuple(visits)), target
+
+    def known_beforehand(self, cohort: Cohort) -> Cohort:
+        return until_scan(cohort)
+
+    def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
+        values = pd.to_numeric(cohort.covariates[covariate], errors="coerce")
+        table = values.set_axis([visit.row for visit in cohort.visits]).to_frame()
+        if follow_up_columns(self._as_followed(cohort), [table]):
+            return "it holds how long people were followed, or their age by then"
+        return why_not_known_at_scan(cohort, covariate) or super().leak_in(cohort, covariate)
+
+    def checked_against(self, cohort: Cohort) -> Cohort:
+        n_unknown = sum(np.isnan(cohort.derived[FIRST_SCORE][visit.row]) for visit in cohort.visits)
+        unknown = f"{n_unknown} of the people have no {self.column} by their scan, so they were not matched on it."
+        return cohort.noting(*later_values_notes(cohort), *[unknown] * bool(n_unknown))
+
+    def at_horizon(self, years: float, fitted: BaseEstimator) -> Self:
+        return replace(self, horizon=years)
+
+    def lines_of(self, visits: Sequence[Visit]) -> np.ndarray:
+        return np.array([visit.line_fit for visit in visits])
+
+    def demographics(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
+        return {self.text: outcomes}
+
+    def _courses(self, cohort: Cohort) -> list[Course]:
+        """Return each visit's scores from the scan's own visit on."""
+        courses = []
+        for visit, moment, age in zip(cohort.visits, *map(cohort.values_of, ("scan_moment", "age")), strict=True):
+            years, values = cohort.study.courses.of(self.column, visit, moment, age)
+            is_recent = years >= -cohort.plan.visit_window / DAYS_PER_YEAR
+            courses.append(Course(years[is_recent], values[is_recent]))
+        return courses
+
+    def _with_slopes(self, cohort: Cohort) -> tuple[Cohort, Self]:
+        """Return the cohort with each visit's slope and first score, and the question as its follow-up allows it."""
+        courses = self._courses(cohort)
+        of_people = {visit.person: course for visit, course in zip(cohort.visits[::-1], courses[::-1], strict=True)}
+        n_later = np.array([np.sum(course.years > _AFTER_THE_SCAN) for course in of_people.values()])
+        target = replace(self, counts_first=bool(np.sum(n_later == 1) > np.sum(n_later > 1)))
+        first = pd.Series([dict(zip(*course, strict=True)).get(0, np.nan) for course in courses], dtype=float)
+        if cohort.has_column(self.variable) and not cohort.study.courses.wide_columns(self.column):
+            first = pd.to_numeric(cohort.cells_of(self.variable), errors="coerce").astype(float)
+        derived = {**cohort.derived, FIRST_SCORE: dict(zip((visit.row for visit in cohort.visits), first, strict=True))}
+        return replace(cohort, visits=tuple(map(target._with_slope, cohort.visits, courses)), derived=derived), target
+
+    def _with_slope(self, visit: Visit, course: Course) -> Visit:
+        is_later = course.years > _AFTER_THE_SCAN
+        years, values = course if self.counts_first else (course.years[is_later], course.values[is_later])
+        if not is_later.any():
+            return replace(visit, outcome_note=f"has no {self.column} at a known time after the scan")
+        if np.ptp(years) < LEAST_YEARS:
+            which = "values" if self.counts_first else "later values"
+            return replace(visit, outcome_note=f"has no two {which} of {self.column} that are {LEAST_DAYS} days apart")
+        # The first score does tell how noisy scores are.
+        line, of_all = fit_line(years, values), fit_line(*course)
+        line["squares"], line["freedom"] = of_all["squares"], of_all["freedom"]
+        note = f"{len(years)} values, from {years[0]:z.1f} to {years[-1]:.1f} years after the scan"
+        return replace(visit, outcome=float(line["slope"]), outcome_note=note, line_fit=line)
+
+    def _check_slopes(self, cohort: Cohort, untimed: Sequence[str]) -> None:
+        slopes = np.array([visit.outcome for visit in cohort.visits if visit.outcome is not None])
+        if untimed and not len(slopes):
+            raise InputError(
+                f"--decline {self.column} needs to know when {listing(untimed)} were measured. Give each its months "
+                "since the first visit, as in m12: in its name, or as its visit in a --dictionary."
+            )
+        if not len(slopes):
+            raise InputError(
+                f"--decline {self.column} needs each person's {self.column} at later visits, with their dates, days "
+                f"or ages, in sessions named by month, as in ses-M12, or in columns such as {self.column}_m12. Nobody "
+                "has those. If a column counts the time since the first visit, name it with --columns years=NAME or "
+                "months=NAME. If one holds the yearly change already, use --predict."
+            )
+        if len(slopes) > 1 and np.ptp(slopes) <= _ROUNDING * np.abs(slopes).max():
+            raise InputError(f"{self.column} changes alike in everyone, if at all. Give --decline another column.")
+
+    def _as_followed(self, cohort: Cohort) -> Cohort:
+        """Return the cohort with the time to each last score as its outcome, as `follow_up_columns` takes it."""
+        ends = np.array([(course.years.max(initial=0),) for course in self._courses(cohort)], [("time", float)])
+        timed = zip(cohort.visits, ends, strict=True)
+        return replace(cohort, visits=tuple(replace(visit, outcome=end) for visit, end in timed if end["time"]))
