@@ -2,7 +2,7 @@
 
 null      Outcomes follow a confounder; see confounded_cohorts.py. Neither the headline's test nor that of the gain over
           the baseline may reject, and the intervals must hold chance.
-decline   Slopes follow age or the first score, which the features follow too. As for null, where nothing is left to find.
+decline   Slopes follow age or the first score, as the features do. It is judged as null is; see `DECLINE_FOLLOWS`.
 covariate Outcomes and features both follow a covariate that is in the model. The verdict must not be clear.
 coverage  There is a real effect; see cohorts_with_effect.py. The intervals must hold the true performance of the model
           fitted on the whole cohort, which is the one that is saved.

@@ -1,8 +1,9 @@
 """Keep each person's values of a column at all of their clinical visits, whether or not they were scanned then."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ class Courses:
 
     def wide_columns(self, name: str) -> dict[str, float]:
         """Return the columns that hold a measure at one visit each, with its years since entry, or NaN if unknown."""
-        found = (column for rows in self.rows_of.values() for _, column in _holding(rows, name))
+        found = (column for _, column in _holding(chain(*self.rows_of.values()), name))
         return {column.name: column.years for column in found if column.years is not None}
 
     def of(self, name: str, visit: VisitKey, moment: Moment, age: float) -> Course:
@@ -114,7 +115,7 @@ def _keys(name: str) -> tuple[str, str]:
     return _key(name), _key(measure_in(name) or name)
 
 
-def _holding(rows: Sequence[_Row], name: str) -> Iterator[tuple[_Row, _Column]]:
+def _holding(rows: Iterable[_Row], name: str) -> Iterator[tuple[_Row, _Column]]:
     key, measure = _keys(name)
     for row in rows:
         wide = [column for column in row.columns.get(measure, ()) if column.years is not None]

@@ -9,16 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-# `spread` is the times' sum of squares about their mean. `squares` are those of the residuals, with their `freedom`.
-LINE = np.dtype([("slope", float), ("spread", float), ("squares", float), ("freedom", float)])
+# `time` is that of the last score, and `spread` the times' sum of squares about their mean. `squares` are those of the
+# residuals, which have `freedom` degrees of freedom.
+LINE = np.dtype([(name, float) for name in ("slope", "time", "spread", "squares", "freedom")])
 
 
 def fit_line(years: np.ndarray, values: np.ndarray) -> np.void:
     """Return the `LINE` that least squares fits to values at two or more different times."""
-    years, values = years - years.mean(), values - values.mean()
-    spread = years @ years
-    slope = years @ values / spread
-    return np.array([(slope, spread, np.sum((values - slope * years) ** 2), len(years) - 2)], LINE)[0]
+    times, values = years - years.mean(), values - values.mean()
+    spread = times @ times
+    slope = times @ values / spread
+    return np.array([(slope, years.max(), spread, np.sum((values - slope * times) ** 2), len(years) - 2)], LINE)[0]
 
 
 class SlopeVariance(NamedTuple):

@@ -106,12 +106,11 @@ class Decline(Number):
         target = cls(column, cohort.covariate_name(column), horizon=request.horizon_years)
         cohort, target = target._with_slopes(target.known_beforehand(cohort))
         target._check_slopes(cohort, [name for name, years in wide.items() if np.isnan(years)])
-        leaking = follow_up_columns(target._as_followed(cohort)) | foretelling_columns(cohort, request.blocks)
+        leaking = follow_up_columns(_as_followed(cohort)) | foretelling_columns(cohort, request.blocks)
         later = [name for name, years in wide.items() if years != 0 and cohort.has_column(name)]
         cohort = without_leaks(cohort, request.blocks, later, leaking.__contains__)
-        return cohort.without(NO_FOLLOW_UP, lambda visit: visit.outcome_note if visit.line_fit is None else None), [
-            target
-        ]
+        cohort = cohort.without(NO_FOLLOW_UP, lambda visit: visit.outcome_note if visit.outcome is None else None)
+        return cohort, [target]
 
     def bind_to_dataset(self, cohort: Cohort) -> tuple[Cohort, Self]:
         """Give only a person's first scan an outcome, since later ones share its scores. Any scan gets an answer."""
@@ -129,7 +128,7 @@ class Decline(Number):
     def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
         values = pd.to_numeric(cohort.covariates[covariate], errors="coerce")
         table = values.set_axis([visit.row for visit in cohort.visits]).to_frame()
-        if follow_up_columns(self._as_followed(cohort), [table]):
+        if follow_up_columns(_as_followed(cohort), [table]):
             return "it holds how long people were followed, or their age by then"
         return why_not_known_at_scan(cohort, covariate) or super().leak_in(cohort, covariate)
 
@@ -199,8 +198,7 @@ class Decline(Number):
         if len(slopes) > 1 and np.ptp(slopes) <= _ROUNDING * np.abs(slopes).max():
             raise InputError(f"{self.column} changes alike in everyone, if at all. Give --decline another column.")
 
-    def _as_followed(self, cohort: Cohort) -> Cohort:
-        """Return the cohort with the time to each last score as its outcome, as `follow_up_columns` takes it."""
-        ends = np.array([(course.years.max(initial=0),) for course in self._courses(cohort)], [("time", float)])
-        timed = zip(cohort.visits, ends, strict=True)
-        return replace(cohort, visits=tuple(replace(visit, outcome=end) for visit, end in timed if end["time"]))
+
+def _as_followed(cohort: Cohort) -> Cohort:
+    """Return the cohort with outcomes that have the `time` of the last score, as `follow_up_columns` takes them."""
+    return replace(cohort, visits=tuple(replace(visit, outcome=visit.line_fit) for visit in cohort.visits))
