@@ -205,7 +205,7 @@ class Cohort:
             table[name] = one_spelling(values) if is_category else values
         for name, by_row in self.derived.items():
             dtype = object if COVARIATES[name].is_category else float
-            table[name] = pd.Series([by_row[visit.row] for visit in self.visits], dtype=dtype)
+            table[name] = pd.Series([by_row.get(visit.row) for visit in self.visits], dtype=dtype)
         return table.dropna(axis=1, how="all")
 
     @property

@@ -181,6 +181,11 @@ def _described(
     )
     dictionary = dictionary_of(clinical, labels)
     reader = SheetReader(clinical, dictionary, visits)
+    courses = Courses.read(clinical, dictionary, visits, wanted.columns)
+    named = wanted.columns and [
+        *wanted.columns,
+        *(wide for name in wanted.columns for wide in courses.wide_columns(name)),
+    ]
     study = replace(
         study,
         tables=tuple(sheet.path for sheet in tables.sheets),
@@ -188,8 +193,8 @@ def _described(
         warnings=tuple(tables.warnings),
         label_column=label_column,
         variables=variables | acquisition,
-        further_columns=look_up_columns(visits, clinical, reader, label_column, wanted.columns),
-        courses=Courses.read(clinical, dictionary, visits, wanted.columns),
+        further_columns=look_up_columns(visits, clinical, reader, label_column, named),
+        courses=courses,
         row_digests=tables.row_digests(),
         known_names=known_names(clinical, families.column),
     )

@@ -16,6 +16,7 @@ LINE = np.dtype([(name, float) for name in ("slope", "time", "spread", "squares"
 
 def fit_line(years: np.ndarray, values: np.ndarray) -> np.void:
     """Return the `LINE` that least squares fits to values at two or more different times."""
+    values = values - values[0]  # so that equal values have a slope of exactly 0
     times, values = years - years.mean(), values - values.mean()
     spread = times @ times
     slope = times @ values / spread

@@ -107,7 +107,7 @@ class Decline(Number):
         cohort, target = target._with_slopes(target.known_beforehand(cohort))
         target._check_slopes(cohort, [name for name, years in wide.items() if np.isnan(years)])
         leaking = follow_up_columns(_as_followed(cohort)) | foretelling_columns(cohort, request.blocks)
-        later = [name for name, years in wide.items() if years != 0 and cohort.has_column(name)]
+        later = [name for name, years in wide.items() if years != 0]
         cohort = without_leaks(cohort, request.blocks, later, leaking.__contains__)
         cohort = cohort.without(NO_FOLLOW_UP, lambda visit: visit.outcome_note if visit.outcome is None else None)
         return cohort, [target]
