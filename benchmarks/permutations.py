@@ -1,6 +1,6 @@
 """auto's 1000 permutations against permutation_test_score around the same pipeline from stock parts.
 
-The classes and the MMSE are OASIS-1's, and the time to dementia is PAQUID's.
+The classes and the MMSE are OASIS-1's, and the time to dementia and the decline are PAQUID's.
 """
 
 import sys
@@ -40,7 +40,8 @@ class PlainHeadSize(TransformerMixin, BaseEstimator):
 
 def ratio(title, table, features, question, X, stock, y, scoring):
     """Our CPU time over theirs, on auto's own repeated folds. Ours includes the labelings, and the matching of each."""
-    table = table.assign(participant_id=[f"sub-{row:03d}" for row in range(len(table))])  # keeps the rows in order
+    if "participant_id" not in table:
+        table = table.assign(participant_id=[f"sub-{row:03d}" for row in range(len(table))])  # keeps the rows in order
     dataset = Dataset.from_frame(table, block=features)
     analysis = plan_analysis(dataset, "auto", question).load("", Resources(1), None)
     (task,) = analysis.tasks
@@ -93,8 +94,21 @@ def on_paquid(root):
     )
 
 
+def on_paquids_visits(root):
+    table = pd.read_csv(root / "sourcedata/paquid.csv").rename(columns={"ID": "participant_id"})
+    tests = ["BVRT", "IST", "HIER", "CESD", "CEP"]
+    cohort = plan_analysis(Dataset.from_frame(table, block={"tests": tests}), "auto", {"decline": "MMSE"}).cohort
+    X, y = cohort.table_of("tests").to_numpy("f4"), np.array([visit.outcome for visit in cohort.visits])
+    stacked = StackingRegressor(
+        [("ridge", RidgeCV(np.multiply(PENALTIES, len(tests))))], LinearRegression(positive=True)
+    )
+    stock = make_pipeline(SimpleImputer(), StandardScaler(), stacked)
+    return ratio("a decline", table, {"tests": tests}, {"decline": "MMSE"}, X, stock, y, "r2")
+
+
 if __name__ == "__main__":
     data = Path(sys.argv[1])
     of_classes, of_number = on_oasis(data / "oasis1")
     of_time = on_paquid(data / "paquid")
-    sys.exit(int(of_classes > 1 / 200 or max(of_number, of_time) > 1 / 100))
+    of_decline = on_paquids_visits(data / "paquid")
+    sys.exit(int(of_classes > 1 / 200 or max(of_number, of_time, of_decline) > 1 / 100))

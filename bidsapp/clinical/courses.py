@@ -28,6 +28,10 @@ class Course(NamedTuple):
     years: np.ndarray
     values: np.ndarray
 
+    def since(self, years: float) -> "Course":
+        """Return the part from this time on."""
+        return Course(self.years[self.years >= years], self.values[self.years >= years])
+
 
 class _Column(NamedTuple):
     """This holds a number for each row of a table, or why they cannot be read. A wide table's has its visit's years."""

@@ -14,7 +14,7 @@ import pandas as pd
 
 from bidsapp.blocks import BlockSpec
 from bidsapp.blocks.choice import Choice
-from bidsapp.clinical.courses import Courses
+from bidsapp.clinical.courses import Course, Courses
 from bidsapp.clinical.dictionary import SIZE, Column, Dictionary, Role
 from bidsapp.clinical.lookups import Lookup
 from bidsapp.clinical.sheet_columns import ColumnUse, SheetColumn, is_the_label, joined
@@ -262,6 +262,11 @@ class Cohort:
     def history(self, visit: Visit) -> History:
         """Return the person's label at every clinical visit, with the years since this scan."""
         return self.study.variables["history"].column_of([visit]).iat[0]
+
+    def courses_of(self, name: str) -> list[Course]:
+        """Return, for each visit, the person's values of a column at every clinical visit."""
+        timed = zip(self.visits, self.values_of("scan_moment"), self.values_of("age"), strict=True)
+        return [self.study.courses.of(name, *scan) for scan in timed]
 
     def has_column(self, name: str) -> bool:
         """Tell whether `cells_of` knows the name."""

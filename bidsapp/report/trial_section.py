@@ -20,7 +20,7 @@ from bidsapp.wording import percent, quantity, years_in_words
 
 TOLD_SHARE = 0.3  # it is fixed, since the best share of a cohort would flatter the model
 _DESIGN = f"two equal arms, {percent(POWER)} power and a two-sided level of {percent(LEVEL)}"
-_COUNTS = {"enrolled": "To enrol", "screened": "To screen"}
+_VERBS = {"enrolled": "enrol", "screened": "screen"}  # by their columns
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,9 @@ class _Counts(Lines):
         shown[self.x.column] += pd.factorize(shown[self.by])[0] * 1.6 - 0.8
         super().draw(figure, shown)
         axes = figure.axes[0]
-        axes.set_yscale("log")
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        low, high = self.y.limits
+        axes.set(yscale="log", ylim=(low, high))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
         axes.yaxis.set_major_formatter("{x:,.0f}")
         axes.minorticks_off()
 
@@ -70,23 +71,23 @@ def _in_words(view: ContrastView, rows: pd.DataFrame) -> str:
     if isinstance(endpoint, SlopeEndpoint):
         change = "rise" if rows["admits"].iloc[0] == "at least" else "fall"
         aim = f"a {percent(EFFECT)} slower {change} in {view.target.name} over {years_in_words(endpoint.years)}"
+        units = presentation_of(view.target).units
+        outlooks = [f"they change by {quantity(value, '+')} {units}" for value in rows["value"]]
     else:
         assert isinstance(endpoint, EventEndpoint)
         aim = f"that {percent(EFFECT)} fewer {endpoint.happens}"
+        outlooks = [f"{percent(value)} do so" for value in rows["value"]]
 
-    def plan(row: pd.Series, *counts: str) -> str:
-        units = presentation_of(view.target).units
-        outlook = (
-            f"who change by {quantity(row['value'], '+')} {units}" if units else f"of whom {percent(row['value'])} do"
-        )
-        if math.isinf(row["enrolled"]):
-            return f"{outlook} untreated, no trial is large enough"
-        needs = (f"{_COUNTS[name].split()[1]} {_count(row, name)}" for name in counts)
-        return f"{outlook} untreated, it must {' and '.join(needs)}"
+    def needs(position: int, *counts: str) -> str:
+        row = rows.iloc[position]
+        sizes = " and ".join(f"{_VERBS[name]} {_count(row, name)}" for name in counts)
+        verdict = f"must {sizes}" if math.isfinite(row["enrolled"]) else "can never be large enough"
+        return f"{verdict}, as {outlooks[position]} untreated"
 
-    text = f"A trial is to show {aim}: if it admits everyone, {plan(rows.iloc[0], 'enrolled')}"
-    for _, row in rows[np.isclose(rows["share"], TOLD_SHARE)].iterrows():
-        text += f"; if it admits the {percent(row['share_admitted'])} with the worst scores, {plan(row, *_COUNTS)}"
+    text = f"To show {aim} with {percent(POWER)} power, a trial that admits everyone {needs(0, 'enrolled')}"
+    for position in np.flatnonzero(np.isclose(rows["share"], TOLD_SHARE)).tolist():
+        share = percent(rows["share_admitted"].iloc[position])
+        text += f"; one that admits the {share} with the worst outlook {needs(position, *_VERBS)}"
     return f"{text}."
 
 
@@ -100,18 +101,19 @@ def _figure(view: ContrastView, rows: pd.DataFrame) -> Iterator[ReportFigure]:
     columns = {"people": "", "ci_low": "_low", "ci_high": "_high"}
     numbers = pd.concat(
         pd.DataFrame(
-            {"count": title, "percent_admitted": 100 * rows["share_admitted"]}
+            {"count": f"To {verb}", "percent_admitted": 100 * rows["share_admitted"]}
             | {column: rows[name + suffix] for column, suffix in columns.items()}
         )
-        for name, title in _COUNTS.items()
+        for name, verb in _VERBS.items()
     )
     finite = numbers[np.isfinite(numbers["people"])].reset_index(drop=True)
     if finite.empty:
         return
-    x = Axis("percent_admitted", "Admitted, from the worst score on (%)", (0, 105))
+    x = Axis("percent_admitted", "People admitted (%)", (0, 105))
     y = Axis("people", "People", (0.8 * finite["ci_low"].min(), 3 * finite["people"].max()))
     caption = (
-        f"{view.primary.title}: how many people a trial must enrol and screen for an effect of {percent(EFFECT)}, with "
-        f"{_DESIGN}. Bars are 95% intervals, and may run off the top. The lowest point is low partly by luck."
+        f"{view.primary.title}: how many people a trial must enrol and screen if it admits those with the worst "
+        f"outlook, for an effect of {percent(EFFECT)} with {_DESIGN}. Bars are 95% intervals, and may run off the top. "
+        "The lowest point is low partly by luck."
     )
     yield view.figure("enrichment", caption, finite, _Counts(x, y, "count", "joined points", ("ci_low", "ci_high")))

@@ -170,7 +170,7 @@ def test_a_saved_model_answers_after_one_visit_and_is_judged_after_more(tmp_path
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (visits(), {"decline": None, "predict": "ADAS", "change": True}, "use --decline ADAS"),
+        (visits(), {"decline": None, "predict": "ADAS", "change": True}, "with --decline ADAS"),
         (visits(), {"change": True}, "nothing from after the first"),
         (visits(), {"decline": "ADSA"}, "No clinical table has the column 'ADSA'"),
         (visits(), {"decline": "marker"}, "changes alike in everyone"),

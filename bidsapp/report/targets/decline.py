@@ -35,8 +35,8 @@ class DeclinePresentation(NumberPresentation):
         )
         yield (
             f"The outcome was the {self.target.text}: the least-squares slope of each person's values, over "
-            f"{LEAST_DAYS} days or more {scores} (Glymour 2005). Nothing that was measured after the scan was a "
-            "feature or a covariate."
+            f"{LEAST_DAYS} days or more {scores} (Glymour 2005). Values from later visits were kept out of "
+            "the features and the covariates."
         )
         fits = "" if summary.estimator or summary.card else ", and in each fit as its training people alone gave it"
         yield (

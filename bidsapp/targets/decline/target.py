@@ -30,7 +30,7 @@ from bidsapp.targets.leakage import follow_up_columns, foretelling_columns, why_
 from bidsapp.targets.number.target import Number, NumberAnswers
 from bidsapp.targets.trials import SlopeEndpoint
 
-_AFTER_THE_SCAN = DAYS_OF_A_VISIT / DAYS_PER_YEAR  # an earlier score may be the scan's own
+_AFTER_THE_SCAN = (DAYS_OF_A_VISIT + 1) / DAYS_PER_YEAR  # an earlier score may be the scan's own
 _ROUNDING = 1e-3  # of the slopes' size
 
 
@@ -146,20 +146,11 @@ class Decline(Number):
     def demographics(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
         return {self.text: outcomes}
 
-    def _courses(self, cohort: Cohort) -> list[Course]:
-        """Return each visit's scores from the scan's own visit on."""
-        courses = []
-        for visit, moment, age in zip(cohort.visits, *map(cohort.values_of, ("scan_moment", "age")), strict=True):
-            years, values = cohort.study.courses.of(self.column, visit, moment, age)
-            is_recent = years >= -cohort.plan.visit_window / DAYS_PER_YEAR
-            courses.append(Course(years[is_recent], values[is_recent]))
-        return courses
-
     def _with_slopes(self, cohort: Cohort) -> tuple[Cohort, Self]:
         """Return the cohort with each visit's slope and first score, and the question as its follow-up allows it."""
-        courses = self._courses(cohort)
+        courses = [course.since(-cohort.plan.visit_window / DAYS_PER_YEAR) for course in cohort.courses_of(self.column)]
         of_people = {visit.person: course for visit, course in zip(cohort.visits[::-1], courses[::-1], strict=True)}
-        n_later = np.array([np.sum(course.years > _AFTER_THE_SCAN) for course in of_people.values()])
+        n_later = np.array([len(course.since(_AFTER_THE_SCAN).years) for course in of_people.values()])
         target = replace(self, counts_first=bool(np.sum(n_later == 1) > np.sum(n_later > 1)))
         first = pd.Series([dict(zip(*course, strict=True)).get(0, np.nan) for course in courses], dtype=float)
         if cohort.has_column(self.variable) and not cohort.study.courses.wide_columns(self.column):
@@ -168,9 +159,9 @@ class Decline(Number):
         return replace(cohort, visits=tuple(map(target._with_slope, cohort.visits, courses)), derived=derived), target
 
     def _with_slope(self, visit: Visit, course: Course) -> Visit:
-        is_later = course.years > _AFTER_THE_SCAN
-        years, values = course if self.counts_first else (course.years[is_later], course.values[is_later])
-        if not is_later.any():
+        later = course.since(_AFTER_THE_SCAN)
+        years, values = course if self.counts_first else later
+        if not len(later.years):
             return replace(visit, outcome_note=f"has no {self.column} at a known time after the scan")
         if np.ptp(years) < LEAST_YEARS:
             which = "values" if self.counts_first else "later values"

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from bidsapp.clinical.column_roles import is_test_score
+from bidsapp.clinical.tables import column_key
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.cohort.scans import NO_VALUE
 from bidsapp.errors import InputError
@@ -152,11 +153,13 @@ class Number(Target):
 
     def for_change(self, cohort: Cohort) -> Cohort:
         """Refuse a number that moves with the visits, since the first would be predicted from what came after it."""
-        values = {(visit.person, visit.outcome) for visit in cohort.visits}
-        if self.variable != "age" and len(values) > cohort.n_people:
+        wide = cohort.study.courses.wide_columns(self.column)
+        is_first = not any(years for name, years in wide.items() if column_key(name) == column_key(self.column))
+        moves = any(len(set(course.values)) > 1 for course in cohort.courses_of(self.column))
+        if moves and is_first and self.variable != "age":
             raise InputError(
                 f"--predict {self.column} with --change would predict the first {self.column} from changes that came "
-                f"after it. To predict how it changes after the scan, use --decline {self.column} in place of both."
+                f"after it. Leave both out, and predict how it changes after the scan with --decline {self.column}."
             )
         return cohort
 
