@@ -51,6 +51,7 @@ class Events:
 
     def table(self, rng, cohort):
         onset, last = np.ceil(2 * cohort["onset"]) / 2, np.ceil(2 * rng.exponential(7, len(cohort))) / 2
+        last = np.minimum(last, 10)
         return cohort[MARKERS].assign(dementia=(onset <= last).astype(int), years=np.minimum(onset, last))
 
     def true_size(self, admitted):

@@ -115,10 +115,11 @@ OPTIONS = (
         "--decline",
         Topic.QUESTION,
         "training",
-        "Predict this column's yearly change after the scan, such as that of `mmse`, from what was known at the scan.",
+        "Predict this column's yearly change after the scan, such as that of `mmse`, from what was known at the scan. "
+        "`--horizon` is then the length of the trial that the report plans.",
         metavar="COLUMN",
         recipe_key="decline",
-        see="[A number](numbers.md)",
+        see="[Decline](decline.md)",
     ),
     Option(
         "--train-on",

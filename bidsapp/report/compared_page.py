@@ -37,7 +37,7 @@ TABLES = {
 }
 _KEYWORDS = {option.recipe_key: option.keyword for option in OPTIONS if option.recipe_key}
 # What the analysis made of these is shown instead.
-_SHOWN_AS_RUN = ("contrasts", "predict", "time_to", "blocks", "cohort.label_column", "cohort.include")
+_SHOWN_AS_RUN = ("contrasts", "predict", "decline", "time_to", "blocks", "cohort.label_column", "cohort.include")
 _WITHOUT_OPTION = ("volumes", "validation.test_share")
 _ONLY_WITH_SCHEME = {"validation.folds": "kfold", "validation.test_share": "holdout"}
 
@@ -226,7 +226,7 @@ def _recipe_settings(recipe: Recipe) -> Iterator[tuple[str, Any]]:
         value = (content[section] if section else content)[name]
         if key == "cohort.participants":
             value = frozenset(value)
-        if key == "horizon" and recipe.time_to:
+        if key == "horizon" and (recipe.time_to or recipe.decline):
             value = recipe.horizon_years
         if key not in _SHOWN_AS_RUN and _ONLY_WITH_SCHEME.get(key, scheme) == scheme:
             yield _KEYWORDS.get(key, name), value

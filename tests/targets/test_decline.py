@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from statsmodels.stats.meta_analysis import combine_effects
@@ -16,7 +17,10 @@ from bidsapp.evaluation import plan_analysis
 from bidsapp.learn import GramRidgeRegressor
 from bidsapp.stats.slopes import SlopeVariance
 from bidsapp.validation.problem import Problem
+from tests.facts import read_in
+from tests.methods import assert_bibliography_matches
 from tests.questions.frames import evaluate, reloaded, value
+from tests.report.test_plain_words import jargon_in
 
 MONTHS = np.array([0, 6, 12, 24, 36])
 
@@ -112,6 +116,16 @@ def test_people_weigh_their_slopes_precision_in_the_metrics(result, later):
     assert value(result, metric="r_matched", column="p_value") == 0.05
     (contrast,) = result.summary.contrasts
     assert contrast.matching.covariates == contrast.model("baseline").blocks == ["age", "sex", "first_score"]
+
+
+def test_the_report_plans_a_trial_for_a_rise_in_plain_words(result, tmp_path):
+    page = result.write(tmp_path).read_text()
+    assert set(result.tables["enrichment"]["admits"]) == {"at least"}
+    assert "25% slower rise in ADAS over 3 years" in page
+    assert jargon_in(page) == [text for text in read_in(page) if "scan" in text] == []
+    (methods,) = tmp_path.glob("group/*/methods.md")
+    assert_bibliography_matches(methods.read_text(), methods.with_name("references.bib").read_text())
+    assert_frame_equal(bidsapp.Result.read(methods.parent).tables["enrichment"], result.tables["enrichment"])
 
 
 def test_a_ridge_is_fitted_and_left_out_under_the_precisions():

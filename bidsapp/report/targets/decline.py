@@ -28,17 +28,15 @@ class DeclinePresentation(NumberPresentation):
         yield from self.conclusions(view)
 
     def question(self, summary: Summary, contrast: ContrastSummary) -> Iterator[str]:
-        scores = (
-            "from the scan on. Most people had only one later value, so the first score's error was part of the slope"
-            if self.target.counts_first
-            else "after the scan's own visit. The first score was left out, so that its error was no part of the slope"
-        )
         yield (
-            f"The outcome was the {self.target.text}: the least-squares slope of each person's values, over "
-            f"{LEAST_DAYS} days or more {scores} (Glymour 2005). Values from later visits were kept out of "
-            "the features and the covariates."
+            f"The outcome was the {self.target.text}: the least-squares slope of a person's values, over {LEAST_DAYS} "
+            "days or more of follow-up. Values from later visits were kept out of the features and the covariates."
         )
-        fits = "" if summary.estimator or summary.card else ", and in each fit as its training people alone gave it"
+        if self.target.counts_first:
+            yield "Most people had only one later value, so the slope held the first score's error (Glymour 2005)."
+        else:
+            yield "The first score was left out of the slope, so that they shared no error (Glymour 2005)."
+        fits = "" if summary.estimator or summary.card else ", and in each fit, which estimated it anew"
         yield (
             f"A person weighed the inverse of their slope's variance in the metrics{fits}. That was the variance "
             "between people (Paule 1982), plus the pooled residual variance over the spread of the visit times."

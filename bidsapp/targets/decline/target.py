@@ -134,7 +134,7 @@ class Decline(Number):
 
     def checked_against(self, cohort: Cohort) -> Cohort:
         n_unknown = sum(np.isnan(cohort.derived[FIRST_SCORE][visit.row]) for visit in cohort.visits)
-        unknown = f"{n_unknown} of the people have no {self.column} by their scan, so they were not matched on it."
+        unknown = f"{n_unknown} of the people have no first {self.column}, so they were not matched on it."
         return cohort.noting(*later_values_notes(cohort), *[unknown] * bool(n_unknown))
 
     def at_horizon(self, years: float, fitted: BaseEstimator) -> Self:
@@ -162,14 +162,14 @@ class Decline(Number):
         later = course.since(_AFTER_THE_SCAN)
         years, values = course if self.counts_first else later
         if not len(later.years):
-            return replace(visit, outcome_note=f"has no {self.column} at a known time after the scan")
+            return replace(visit, outcome_note=f"has no later {self.column} whose time is known")
         if np.ptp(years) < LEAST_YEARS:
             which = "values" if self.counts_first else "later values"
             return replace(visit, outcome_note=f"has no two {which} of {self.column} that are {LEAST_DAYS} days apart")
         # The first score does tell how noisy scores are.
         line, of_all = fit_line(years, values), fit_line(*course)
         line["squares"], line["freedom"] = of_all["squares"], of_all["freedom"]
-        note = f"{len(years)} values, from {years[0]:z.1f} to {years[-1]:.1f} years after the scan"
+        note = f"{len(years)} values, from {years[0]:z.1f} to {years[-1]:.1f} years into follow-up"
         return replace(visit, outcome=float(line["slope"]), outcome_note=note, line_fit=line)
 
     def _check_slopes(self, cohort: Cohort, untimed: Sequence[str]) -> None:
