@@ -14,6 +14,7 @@ import pandas as pd
 
 from bidsapp.blocks import BlockSpec
 from bidsapp.blocks.choice import Choice
+from bidsapp.clinical.courses import Course, Courses
 from bidsapp.clinical.dictionary import SIZE, Column, Dictionary, Role
 from bidsapp.clinical.lookups import Lookup
 from bidsapp.clinical.sheet_columns import ColumnUse, SheetColumn, is_the_label, joined
@@ -43,6 +44,7 @@ class StudyData:
     label_doubt: str | None = None  # why no column was taken for the labels, if several could hold them
     variables: Mapping[str, Lookup] = field(default_factory=dict)  # the usual covariates, and the visits' times
     further_columns: Mapping[str, Lookup | SheetColumn] = field(default_factory=dict)  # which an analysis may name
+    courses: Courses = field(default_factory=Courses)  # their values at all of a person's clinical visits
     endings: Mapping[str, Lookup] = field(default_factory=dict)  # the histories of the columns about death
     known_names: Mapping[str, str] = field(default_factory=dict)  # the known variable that a `column_key` means
     row_digests: Mapping[str, str] = field(default_factory=dict)  # of everyone in the tables, whoever was chosen
@@ -204,7 +206,7 @@ class Cohort:
             table[name] = one_spelling(values) if is_category else values
         for name, by_row in self.derived.items():
             dtype = object if COVARIATES[name].is_category else float
-            table[name] = pd.Series([by_row[visit.row] for visit in self.visits], dtype=dtype)
+            table[name] = pd.Series([by_row.get(visit.row) for visit in self.visits], dtype=dtype)
         return table.dropna(axis=1, how="all")
 
     @property
@@ -261,6 +263,11 @@ class Cohort:
     def history(self, visit: Visit) -> History:
         """Return the person's label at every clinical visit, with the years since this scan."""
         return self.study.variables["history"].column_of([visit]).iat[0]
+
+    def courses_of(self, name: str) -> list[Course]:
+        """Return, for each visit, the person's values of a column at every clinical visit."""
+        timed = zip(self.visits, self.values_of("scan_moment"), self.values_of("age"), strict=True)
+        return [self.study.courses.of(name, *scan) for scan in timed]
 
     def has_column(self, name: str) -> bool:
         """Tell whether `cells_of` knows the name."""

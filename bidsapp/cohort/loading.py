@@ -8,6 +8,7 @@ import pandas as pd
 
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.clinical.cells import plain_code
+from bidsapp.clinical.courses import Courses
 from bidsapp.clinical.deaths import look_up_endings
 from bidsapp.clinical.declarations import Declaration, read_dictionary
 from bidsapp.clinical.identifiers import labels_by_person, session_key
@@ -182,6 +183,11 @@ def _described(
     )
     dictionary = dictionary_of(clinical, labels)
     reader = SheetReader(clinical, dictionary, visits)
+    courses = Courses.read(clinical, dictionary, visits, wanted.columns)
+    named = wanted.columns and [
+        *wanted.columns,
+        *(wide for name in wanted.columns for wide in courses.wide_columns(name)),
+    ]
     study = replace(
         study,
         tables=tuple(sheet.path for sheet in tables.sheets),
@@ -189,7 +195,8 @@ def _described(
         warnings=tuple(tables.warnings),
         label_column=label_column,
         variables=variables | acquisition,
-        further_columns=look_up_columns(visits, clinical, reader, label_column, wanted.columns),
+        further_columns=look_up_columns(visits, clinical, reader, label_column, named),
+        courses=courses,
         endings=look_up_endings(visits, clinical, cells, wanted.endings),
         row_digests=tables.row_digests(),
         known_names=known_names(clinical, families.column),

@@ -33,6 +33,7 @@ from bidsapp.targets.survival.event_times import (
     times_from_labels,
 )
 from bidsapp.targets.survival.scoring import SurvivalScorer
+from bidsapp.targets.trials import EventEndpoint
 from bidsapp.wording import counted, percent, years_in_words
 
 _FEW_AT_HORIZON = 10  # people
@@ -94,6 +95,10 @@ class TimeToEvent(Target):
     @property
     def answers(self) -> SurvivalAnswers:
         return SurvivalAnswers((self.event,), self.horizons)
+
+    @property
+    def endpoint(self) -> EventEndpoint:
+        return EventEndpoint(f"reach {self.event} within {years_in_words(self.horizon)}")
 
     @property
     def wording(self) -> TargetWording:
