@@ -177,7 +177,8 @@ class FittedModel(SavedModel):
         -------
         DataFrame
             One row for each scored visit, with the columns of `predictions.tsv`. A model that was trained with
-            `at_sensitivity` or `at_specificity` also gives `call_at_sensitivity` or `call_at_specificity`.
+            `at_sensitivity` or `at_specificity` also gives `call_at_sensitivity` or `call_at_specificity`. With
+            both, `call` is positive, intermediate or negative.
         """
         check_keywords("predict", resources, RESOURCE_KEYWORDS)
         application = Application(_checked(prevalence), ids_are_new, same_site)

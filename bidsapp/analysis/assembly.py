@@ -47,6 +47,7 @@ from bidsapp.cohort.steps import screen_cohort
 from bidsapp.findings.saved_model import NoRecordOfIds
 from bidsapp.learn.fitting import takes_batches
 from bidsapp.models.answers import ModelAnswers
+from bidsapp.models.marker import with_marker
 from bidsapp.models.recognition import TRAINING
 from bidsapp.models.saved_model import SavedModel
 from bidsapp.models.scoring import study_findings
@@ -166,10 +167,11 @@ def validate(analysis: Analysis, resources: Resources) -> tuple[Summary, Product
             contrast.points = _typical_points(task, validation)
         else:
             gain = Verdict.of(summary, contrast, products).gain if contrast.covariates else None
-            models[contrast.name] = fit_final_model(
+            model = fit_final_model(
                 task, summary, contrast, validation, tables, gain, analysis.cohort, analysis.matrix, resources
             )
-            contrast.points = models[contrast.name].card.points
+            models[contrast.name] = model = with_marker(model, matrix, task.members.problem.rows, analysis.cohort)
+            contrast.points, contrast.marker = model.card.points, model.card.marker
 
         summary.notes = list(dict.fromkeys([*summary.notes, *notes]))
         contrast.best_column = best_column(task, analysis.cohort, matrix)
@@ -276,7 +278,7 @@ def validate_externally(
         )
     frozen = _scored(members, explanation, explanation.frozen_scores) if card.local_sites else None
     assembly.add(contrast, {"transfer": [transfer_table(explanation, scored, frozen)]})
-    contrast.points = card.points if "calls" in contrast.tables else []
+    contrast.points, contrast.marker = (card.points, card.marker) if "calls" in contrast.tables else ([], None)
     if contrast.permutation_note:
         return summary, products, None
     outcomes = labelings(members.problem, plan.permutations, plan.seed)

@@ -195,7 +195,8 @@ def confounding(
     if not members.target.traits.compares_groups:
         yield from _outcome_follows(members, recipe)
     elif len(demographics):
-        yield from _group_differences(members, demographics[demographics["block"].isna()], recipe)
+        is_covariate = demographics["block"].isna() & ~demographics["variable"].isin(members.target.columns)
+        yield from _group_differences(members, demographics[is_covariate], recipe)
 
 
 def _outcome_follows(members: Members, recipe: Recipe | None) -> Iterator[OutcomeFollows]:

@@ -136,9 +136,7 @@ def fit_final_model(
         headline_metric=contrast.headline_metric,
         performance=_performance(tables["metrics"][0]),
         points=fitted.points,
-        performance_of_points={
-            aim.metric: _performance(calls) for aim, calls in zip(task.aims, tables["calls"], strict=True)
-        },
+        performance_of_points={calls["aim"].iloc[0]: _performance(calls) for calls in tables["calls"] if len(calls)},
         versions=summary.versions,
         matched_on=contrast.matching.confounders,
         inseparable_from=contrast.matching.inseparable_from,

@@ -11,7 +11,17 @@ from bidsapp.analysis.tasks import Members
 from bidsapp.recipes.schema import BASELINE, COMBINED, COVARIATES_ALONE
 from bidsapp.targets.matching import PEER_COLUMN
 from bidsapp.targets.metrics import Estimate, Predictions
-from bidsapp.targets.operating_points import Aim, call_estimates
+from bidsapp.targets.operating_points import (
+    BOTH,
+    CALL,
+    INTERMEDIATE,
+    NEGATIVE,
+    POSITIVE,
+    Aim,
+    call_estimates,
+    has_zone,
+    intermediate_share,
+)
 
 Tables = dict[str, list[pd.DataFrame]]  # the parts of each kind of table
 
@@ -104,6 +114,8 @@ def performance_tables(
         "benefit": [one.keyed(target.scorer.decision_curve(one.pooled, prevalence, training_sizes)) for one in curves],
         "calls": [_calls_table(primary, aim, prevalence) for aim in aims],
     }
+    if has_zone(aims):
+        tables["calls"].append(_zone_table(primary, prevalence))
     tables |= {kind: [primary.keyed(table)] for kind, table in target.scorer.own_tables(primary.pooled).items()}
     if prevalence is not None:
         values = target.scorer.at_prevalence(primary.estimates, prevalence)
@@ -146,15 +158,45 @@ def _slopes_table(scored: Scored) -> pd.DataFrame:
 
 
 def _calls_table(scored: Scored, aim: Aim, prevalence: float | None) -> pd.DataFrame:
-    problem = scored.members.problem
-    predictions = scored.pooled
-    is_case, stands_for = problem.target.scorer.states(predictions.outcomes, predictions.weights)
-    estimates = call_estimates(predictions, scored.columns[aim.column], is_case, stands_for, problem.n_units)
+    estimates = _call_estimates(scored, scored.columns[aim.column])
     rows = with_intervals(estimates)
     if prevalence is not None:
-        values = problem.target.scorer.at_prevalence(estimates, prevalence).drop(columns="prevalence")
-        rows += values.assign(metric=values["metric"] + "_at_prevalence").to_dict("records")
+        rows += _at_prevalence(scored, estimates, prevalence).values()
     return pd.DataFrame(scored.keys | {"aim": aim.metric, "aimed_at": aim.share} | row for row in rows)
+
+
+def _zone_table(scored: Scored, prevalence: float | None) -> pd.DataFrame:
+    """Return the rows of the three-way call. Everyone has a call, so the zone's share counts even a censored person."""
+    predictions, calls, n_units = scored.pooled, scored.columns[CALL], scored.members.problem.n_units
+    outside = _call_estimates(scored, calls)
+    rows = with_intervals(
+        {INTERMEDIATE: intermediate_share(predictions, calls, np.ones(len(calls)), n_units)} | outside
+    )
+    if prevalence is not None:
+        is_case, stands_for = scored.members.target.scorer.states(predictions.outcomes, predictions.weights)
+        own = np.average(is_case, weights=predictions.weights * stands_for)
+        moved = stands_for * np.where(is_case, prevalence / own, (1 - prevalence) / (1 - own))
+        rows += with_intervals(
+            {f"{INTERMEDIATE}_at_prevalence": intermediate_share(predictions, calls, moved, n_units)}
+        )
+        # Bayes' rule needs a call's chance among all cases and controls, so the zone joins the other side.
+        for name, other_side in (("ppv", NEGATIVE), ("npv", POSITIVE)):
+            if name in outside:
+                estimates = _call_estimates(scored, np.where(calls == INTERMEDIATE, other_side, calls))
+                rows.append(_at_prevalence(scored, estimates, prevalence)[name])
+    return pd.DataFrame(scored.keys | {"aim": BOTH, "aimed_at": np.nan} | row for row in rows)
+
+
+def _call_estimates(scored: Scored, calls: np.ndarray) -> dict[str, Estimate]:
+    problem, predictions = scored.members.problem, scored.pooled
+    is_case, stands_for = problem.target.scorer.states(predictions.outcomes, predictions.weights)
+    return call_estimates(predictions, calls, is_case, stands_for, problem.n_units)
+
+
+def _at_prevalence(scored: Scored, estimates: dict[str, Estimate], prevalence: float) -> dict[str, dict]:
+    """Return the row of each predictive value at the prevalence, by its plain name."""
+    values = scored.members.target.scorer.at_prevalence(estimates, prevalence).drop(columns="prevalence")
+    return {row["metric"]: row | {"metric": f"{row['metric']}_at_prevalence"} for row in values.to_dict("records")}
 
 
 def with_intervals(estimates: dict[str, Estimate]) -> list[dict]:

@@ -79,7 +79,10 @@ TABLES = {
         "ratio; log-odds, or the number's own",
     ),
     "benefit": ("Decision curves: the net benefit of acting at each threshold of risk.", "cases per person"),
-    "calls": ("What the primary model's calls at each operating point achieve, with 95% intervals.", "fraction"),
+    "calls": (
+        "What the primary model's calls at each threshold, and at both, achieve, with 95% intervals.",
+        "fraction",
+    ),
     "enrichment": (
         "A trial that admits each share of the people, from the worst held-out score on: their event rate or mean "
         "yearly change, and how many it must enrol and screen to find an effect of 25%, with 95% intervals.",

@@ -42,7 +42,8 @@ def subgroup_columns(cohort: Cohort, target: Target, names: Sequence[str]) -> pd
     """
     columns = {}
     for name in map(cohort.covariate_name, names):
-        if (cohort.is_label(name) or name in cohort.label_covariates) and target.traits.compares_groups:
+        is_of_labels = cohort.is_label(name) or name in cohort.label_covariates
+        if (name in target.columns if target.columns else is_of_labels) and target.traits.compares_groups:
             raise InputError(f"--subgroups cannot take {name}: each of its values is within one class. Leave it out.")
         cells = cohort.cells_of(name)
         is_category = holds_categories(name, cells)

@@ -19,7 +19,7 @@ from bidsapp.cohort.features import FeatureMatrix
 from bidsapp.cohort.passed_over import PassedOver
 from bidsapp.cohort.scans import LISTED, STAGES, source_kinds
 from bidsapp.findings.base import AnyFinding
-from bidsapp.models.card import Card
+from bidsapp.models.card import Card, Marker
 from bidsapp.recipes.building import Part, SkippedModel
 from bidsapp.recipes.registry import Correction, StepDescription
 from bidsapp.store import FORMAT_VERSION
@@ -120,6 +120,7 @@ class ContrastSummary(BaseModel):
     metrics: list[str] = []  # those that the primary model has
     tables: list[str] = []  # the kinds in which it has rows
     points: list[OperatingPoint] = []  # with the saved model's thresholds
+    marker: Marker | None = None
     refits_for_points: bool = False  # in inner folds, for want of leave-one-out scores
     compares_gaps: bool = False
     named_groupings: list[str] = []  # the columns by which subgroups were asked for

@@ -71,6 +71,13 @@ def is_bound(text: str) -> bool:
     return bool(_BOUND.search(text))
 
 
+def ends_of_bound(text: str, limit: float) -> tuple[float, float]:
+    """Return the nearest and the furthest value that a bound such as >1700 allows. `limit` is its number."""
+    furthest = -math.inf if text.startswith(("<", "≤")) else math.inf
+    is_strict = bool(re.match("[<>](?!=)", text))
+    return math.nextafter(limit, furthest) if is_strict else limit, furthest
+
+
 def looks_numeric(text: str) -> bool:
     """Tell whether the text is meant as a number, even one that `numbers` would refuse."""
     return bool(re.fullmatch(r"[+\N{MINUS SIGN}-]?[\d.,\s]*\d([eE][+\N{MINUS SIGN}-]?\d+)?", _BOUND.sub("", text)))

@@ -46,7 +46,7 @@ class Lookup:
     `spare` holds a table's columns that are not among its features here, but may be among a saved model's. `joins` has,
     by column and row, the `Join` behind each value of someone who has several visits. `earlier` has, by row and column,
     what was known at the scan wherever the value was measured after it. `entries` has what the dictionary says of each
-    column.
+    column. `bounds` has, by row, the text of each value such as >1700 in a look-up of one column.
     """
 
     values: pd.DataFrame
@@ -56,6 +56,7 @@ class Lookup:
     joins: Mapping[str, Sequence[Join | None]] = field(default_factory=dict)
     earlier: Mapping[tuple[int, str], Any] = field(default_factory=dict)
     entries: Mapping[str, Column] = field(default_factory=dict)
+    bounds: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
     def refused(cls, visits: Sequence[VisitKey], message: str) -> "Lookup":
@@ -125,6 +126,7 @@ def look_up(
         unknown = [[None] * len(variables)] * len(visits)
         return Lookup(pd.DataFrame(unknown, columns=[variable.name for variable in variables], dtype=dtype))
     n_bounds = {}
+    bounds = {}
     earlier = {}
     n_visits = Counter(visit.person for visit in visits)
     joins: dict[str, list[Join | None]] = {variable.name: [None] * len(visits) for variable in variables}
@@ -133,6 +135,8 @@ def look_up(
         cells = [clinical.at_scan(variable, visit.person, visit.session) for variable in variables]
         if dtype is float:
             n_bounds[visit.row] = sum(is_bound(cell.text) for cell in cells if cell)
+            if n_bounds[visit.row] and len(cells) == 1 and cells[0]:
+                bounds[visit.row] = cells[0].text
         for variable, cell in zip(variables, cells, strict=True):
             # Sex, age and site say nothing of what happened after the scan, whenever they were written down.
             can_change = not variable.is_constant and variable.name not in CARRIED_FORWARD
@@ -147,7 +151,7 @@ def look_up(
     rows, faults = _each_visit(read, visits, len(variables))
     values = pd.DataFrame(rows, columns=[variable.name for variable in variables], dtype=dtype)
     earlier = {cell: value for cell, value in earlier.items() if cell[0] not in faults}
-    return Lookup(values, faults, n_bounds, joins=joins, earlier=earlier)
+    return Lookup(values, faults, n_bounds, joins=joins, earlier=earlier, bounds=bounds)
 
 
 def look_up_each(name: str, value_at: Callable[[_Visit], Any], visits: Sequence[_Visit]) -> Lookup:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.blocks.registry import BLOCKS
-from bidsapp.clinical.cells import number
+from bidsapp.clinical.cells import is_bound, number
 from bidsapp.clinical.dictionary import Column, Dictionary, Role
 from bidsapp.clinical.freesurfer_names import Feature, regional_feature
 from bidsapp.clinical.leakage import roles_by_values
@@ -290,6 +290,7 @@ def _plain_columns(clinical: Clinical, reader: SheetReader) -> dict[str, SheetCo
 
 def _look_up_column(column: str, visits: Sequence[VisitKey], clinical: Clinical) -> Lookup:
     earlier = {}
+    bounds = {}
 
     def value_at(visit: VisitKey) -> str | float | None:
         cell = clinical.column_at_scan(column, visit.person, visit.session, _number_or_text)
@@ -297,10 +298,12 @@ def _look_up_column(column: str, visits: Sequence[VisitKey], clinical: Clinical)
             history = clinical.cells_in(column, visit.person, _number_or_text)
             known = clinical.until_scan(history, visit.person, visit.session)
             earlier[visit.row, column] = known.value if known else None
+        if cell and is_bound(cell.text):
+            bounds[visit.row] = cell.text
         return cell.value if cell else None
 
     lookup = look_up_each(column, value_at, visits)
-    return replace(lookup, earlier=earlier)
+    return replace(lookup, earlier=earlier, bounds=bounds)
 
 
 def _number_or_text(text: str, has_decimal_commas: bool) -> str | float:

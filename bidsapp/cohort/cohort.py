@@ -290,6 +290,12 @@ class Cohort:
         self._check_column(name)
         return self._column(name)
 
+    def bounds_of(self, name: str) -> Mapping[int, str]:
+        """Return, by `Visit.row`, a column's cells that give only a limit, such as >1700."""
+        name = self.covariate_name(name)
+        lookup = self.study.variables.get(name) if name in COVARIATES else self.study.lookup_of(name)
+        return lookup.bounds if lookup else {}
+
     def entry_of(self, name: str) -> Column:
         """Return what the dictionary says of a column, however it is spelt, or of a known variable's column."""
         entries = self.dictionary.columns

@@ -1,4 +1,7 @@
-"""Apply the user's choice of people: `--include`, `--train-on` and `--exclude`. No criterion is run as code."""
+"""Read criteria, and apply the user's choice of people: `--include`, `--train-on` and `--exclude`.
+
+No criterion is run as code.
+"""
 
 import math
 import operator
@@ -8,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 
@@ -29,6 +33,7 @@ from bidsapp.store.records import Record, read_records
 from bidsapp.wording import in_words
 
 _ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_OPPOSITES = {">=": "<", "<=": ">", ">": "<=", "<": ">="}
 _SEX_WORDS = {"male": "m", "female": "f"}
 _FORM = re.compile(r"\s*([^<>=!]+?)\s*(>=|<=|==|!=|=|>|<)\s*(.+?)\s*")
 
@@ -43,6 +48,48 @@ _IN_MM = ("mean_fd", "max_fd")
 RUN_MEASURES = ("mean_fd", "max_fd", "retained_volumes", "retained_minutes", "degrees_of_freedom", "coverage")
 
 _TRAIN_ON = "--train-on"
+
+
+@dataclass(frozen=True)
+class Inequality:
+    """This criterion divides a numeric column at a limit, as "centiloid>24" does."""
+
+    column: str
+    comparison: str
+    limit: float
+
+    @classmethod
+    def parse(cls, text: str, flag: str) -> Self:
+        """Read the text of the option `flag`."""
+        match = _FORM.fullmatch(text)
+        if match and match[2] in _ORDERINGS and re.fullmatch(r"[+-]?\d*\.?\d+([eE][+-]?\d{1,2})?", match[3]):
+            return cls(match[1], match[2], float(match[3]))
+        raise InputError(
+            f"{flag} '{text}' is not a column, one of >, >=, < and <=, and a number with a decimal point. Write it as "
+            '"centiloid>24", with the quotes.'
+        )
+
+    def __str__(self) -> str:
+        return f"{self.column}{self.comparison}{self.number}"
+
+    @property
+    def number(self) -> str:
+        """Return the limit with all its digits."""
+        return f"{self.limit:z.15g}"
+
+    @property
+    def words(self) -> str:
+        """Return it as `criterion_in_words` does."""
+        return criterion_in_words(str(self))
+
+    @property
+    def opposite(self) -> Self:
+        """Return the criterion that the other numbers meet."""
+        return replace(self, comparison=_OPPOSITES[self.comparison])
+
+    def holds(self, value: float) -> bool:
+        """Tell whether a known value meets it."""
+        return _ORDERINGS[self.comparison](value, self.limit)
 
 
 @dataclass(frozen=True)

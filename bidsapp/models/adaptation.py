@@ -42,7 +42,7 @@ def adapt(
     if not card.has_norms:
         why = card.controls.text if card.controls else "It was saved by an earlier version, which stored no norms."
         raise InputError(f"--local-controls needs a model with norms. {why} Train one on a cohort with healthy people.")
-    cohort = replace(cohort, visits=_local_controls(model, cohort, criteria))
+    cohort = replace(cohort, visits=_local_controls(model, cohort, target, criteria))
     names = [name if pd.notna(name) else None for name in cohort.descriptors.reindex(columns=["site"])["site"]]
     counts = Counter(names)
     if max(counts.values(), default=0) < LEAST_LOCAL_CONTROLS:
@@ -131,13 +131,23 @@ def _optimism(card: Card, scores: np.ndarray, n_features: int) -> np.ndarray:
     return weight * max(excess, 0) * np.array([*[-1 / n_others] * n_others, 1])
 
 
-def _local_controls(model: SavedModel, cohort: Cohort, criteria: Sequence[str]) -> tuple[Visit, ...]:
-    """Return the first usable visit of each person who meets the criteria. None of them may have a diagnosis."""
-    named = list(compress(cohort.visits, meeting(cohort, criteria, "--local-controls")))
-    healthy = ("CN", model.card.controls and model.card.controls.name)
-    ill = [visit for visit in named if visit.label and not {visit.label, standard_diagnosis(visit.label)} & {*healthy}]
+def _local_controls(model: SavedModel, cohort: Cohort, target: Target, criteria: Sequence[str]) -> tuple[Visit, ...]:
+    """Return the first usable visit of each person who meets the criteria. None of them may be known to be ill."""
+
+    healthy = {"CN", model.card.controls and model.card.controls.name}
+
+    def illness_of(visit: Visit) -> str | None:
+        """Go by the visit's class if it has one, of which the last holds the controls, and else by its label."""
+        code = target.outcome_of(visit) if target.traits.predicts_labels else None
+        if code is not None:
+            return None if code == len(target.groups) - 1 else target.groups[code]
+        return visit.label if visit.label and not {visit.label, standard_diagnosis(visit.label)} & healthy else None
+
+    # A criterion may name the outcome's own column, which no model sees.
+    named = list(compress(cohort.visits, meeting(replace(cohort, label_covariates=()), criteria, "--local-controls")))
+    ill = list(filter(illness_of, named))
     if ill:
-        who = listing((f"{visit.title} ({visit.label})" for visit in ill), most=4)
+        who = listing((f"{visit.title} ({illness_of(visit)})" for visit in ill), most=4)
         raise InputError(f"--local-controls must be healthy, unlike {who}. Add a criterion that leaves them out.")
     unusable = unusable_data(cohort.levels, model.used_layout)
     first = {visit.person: visit for visit in reversed(named) if visit not in unusable}

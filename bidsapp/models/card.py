@@ -9,7 +9,18 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from bidsapp.cohort.covariates import covariate_spec
 from bidsapp.store.migrations import upgrade_card
 from bidsapp.targets import Target, target_from
-from bidsapp.targets.operating_points import OperatingPoint
+from bidsapp.targets.operating_points import (
+    BOTH,
+    CALL_METRICS,
+    INTERMEDIATE,
+    NEGATIVE,
+    POSITIVE,
+    OperatingPoint,
+    aims_in_words,
+    call_limits,
+    do_cross,
+    has_zone,
+)
 from bidsapp.wording import in_words, p_equals, percent, signed, signed_interval
 
 WARNING = "For research, not for diagnosis."
@@ -34,6 +45,49 @@ class AddedValue(BaseModel):
     without_features: float
     gain: Performance
     p_value: float
+
+
+class Marker(BaseModel):
+    """It gives a model's call from the value of its one feature, as that was measured at the training sites.
+
+    Attributes
+    ----------
+    name, units : str
+        The units are empty where they are not known.
+    is_rising : bool
+        Whether higher values speak for a case.
+    not_negative_from, positive_from : float
+        Going towards the cases, these are the first values with such a call. They are equal where none is intermediate.
+    """
+
+    name: str
+    units: str
+    is_rising: bool
+    not_negative_from: float
+    positive_from: float
+
+    @property
+    def thresholds(self) -> list[str]:
+        """Return both values with their units and all their digits."""
+        return [f"{value:z.15g} {self.units}".rstrip() for value in (self.not_negative_from, self.positive_from)]
+
+    @property
+    def ranges(self) -> dict[str, str]:
+        """Return the values that get each call, in words that can follow "is"."""
+        onwards, short_of, further = ("more", "below", "at least") if self.is_rising else ("less", "above", "at most")
+        start, end = self.thresholds
+        between = {INTERMEDIATE: f"{further} {start} but {short_of} {end}"} if start != end else {}
+        return {POSITIVE: f"{end} or {onwards}", **between, NEGATIVE: f"{short_of} {start}"}
+
+    @property
+    def rule(self) -> str:
+        """Return how to call someone by hand, in words that can follow "the call is"."""
+        ranges = self.ranges
+        between = ", and intermediate between those" if INTERMEDIATE in ranges else ""
+        joint = "," if between else ", and"
+        return (
+            f"positive where {self.name} is {ranges[POSITIVE]}{joint} negative where it is {ranges[NEGATIVE]}{between}"
+        )
 
 
 class TrainingCohort(BaseModel):
@@ -155,7 +209,10 @@ class Card(BaseModel):
     performance : dict of str to Performance
         The out-of-fold metrics; `headline_metric` names the one that counts.
     points : list of OperatingPoint
-        The thresholds that were asked for. `performance_of_points` has their out-of-fold metrics, by each aim's own.
+        The thresholds that were asked for. `performance_of_points` has their out-of-fold metrics, by each aim's own,
+        and under "both" those of the three-way call.
+    marker : Marker or None
+        The thresholds in the units of its one feature, if that alone settles its calls.
     matched_on, inseparable_from : list of str
         The titles of the confounders that the matched metrics allow for, and of any in which the training groups
         barely overlapped.
@@ -212,6 +269,7 @@ class Card(BaseModel):
     has_norm_for_age: bool = False
     points: list[OperatingPoint] = []
     performance_of_points: dict[str, dict[str, Performance]] = {}
+    marker: Marker | None = None
     matched_on: list[str] = []
     inseparable_from: list[str] = []
     patterns: dict[str, str] = {}
@@ -262,6 +320,18 @@ class Card(BaseModel):
         names = [name for name in ("sensitivity", "specificity") if name in validated]
         return in_words(f"{name} {percent(validated[name].value)}" for name in names)
 
+    def _zone_in_words(self) -> str:
+        low, high = map(signed, call_limits(self.points))
+        rule = f"Negative below a score of {low}, positive from {high}, and intermediate between those."
+        if do_cross(self.points):
+            rule = f"The thresholds cross, so nobody is intermediate: positive from a score of {high}, midway."
+        shares = {name: percent(metric.value) for name, metric in self.performance_of_points.get(BOTH, {}).items()}
+        if INTERMEDIATE not in shares:
+            return rule
+        values = in_words(f"{CALL_METRICS[name]} {shares[name]}" for name in ("ppv", "npv") if name in shares)
+        outside = f", and the others' calls had {values}" if values else ""
+        return f"{rule} In validation, {shares[INTERMEDIATE]} were intermediate{outside}."
+
     @property
     def added_value_in_words(self) -> str:
         """Say whether the features added to the model's covariates. Without any, the text is empty."""
@@ -281,6 +351,7 @@ class Card(BaseModel):
         """Return the card as people read it, given the blocks' `titles` and the participant level's `settings`."""
         people = in_words([f"{count} {name}" for name, count in self.groups.items()])
         facts = {
+            "Question": self.asked.wording.title,
             "Model": f"{self.title} ({self.recipe})",
             "Trained on": f'{people} from "{self.dataset}"' + (" (simulated data)" if self.is_simulated else ""),
         }
@@ -338,6 +409,10 @@ class Card(BaseModel):
             facts[f"Call for {point.aim}"] = (
                 f"Positive from a score of {signed(point.threshold)}. In validation, such thresholds gave {gave}."
             )
+        if has_zone(self.points):
+            facts[f"One call, for {aims_in_words(self.points)}"] = self._zone_in_words()
+        if self.marker:
+            facts["By hand"] = f"At the sites of its training, the call is {self.marker.rule}."
         if self.controls:
             facts["Norms"] = self.controls.text
         if self.local_sites:

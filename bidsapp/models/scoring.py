@@ -245,7 +245,7 @@ def study_findings(card: Card, target: Target, scoring: Scoring) -> Iterator[Fin
     if far := people_with(lambda flag: isinstance(flag, FarFromTraining)):
         yield FarFromTraining(participants=far)
     labels = sorted({visit.label for visit in visits if visit.label})
-    if target.traits.predicts_labels and labels and not all(target.group_sizes(visits).values()):
+    if target.traits.predicts_labels and not target.columns and labels and not all(target.group_sizes(visits).values()):
         yield OtherLabels(question=card.contrast, labels=labels)
     if not all(any(isinstance(flag, UnusableData) for flag in flags) for flags in scoring.flags):
         yield from _missing_in_study(card, scoring)

@@ -58,7 +58,7 @@ OPTIONS = (
         "`positive` and `negative`, and the column is never a feature.",
         metavar="CRITERION",
         recipe_key="cutoff",
-        see="[Labels and contrasts](clinical-tables.md#labels-and-contrasts)",
+        see="[Classes from a number](clinical-tables.md#classes-from-a-number)",
     ),
     Option(
         "--time-to",

@@ -24,7 +24,7 @@ from pydantic import (
 from bidsapp.blocks.choice import Choice
 from bidsapp.blocks.registry import BLOCKS
 from bidsapp.clinical.files import read_text
-from bidsapp.cohort.criteria import columns_in
+from bidsapp.cohort.criteria import Inequality, columns_in
 from bidsapp.cohort.visits import CohortPlan
 from bidsapp.errors import InputError, choices_hint
 from bidsapp.learn.base import Classifier
@@ -300,7 +300,8 @@ class Recipe(_Section):
     def question_columns(self) -> list[str]:
         """Return the columns that may hold the outcome, or say who trains."""
         columns = filter(None, (self.predict, self.decline, self.time_to, self.follow_up))
-        return [*columns, *columns_in([*filter(None, [self.cutoff]), *self.train_on])]
+        divided = [Inequality.parse(self.cutoff, "--cutoff").column] if self.cutoff else []
+        return [*columns, *divided, *columns_in(self.train_on)]
 
     @property
     def horizon_years(self) -> float:

@@ -37,7 +37,10 @@ TABLES = {
 }
 _KEYWORDS = {option.recipe_key: option.keyword for option in OPTIONS if option.recipe_key}
 # What the analysis made of these is shown instead.
-_SHOWN_AS_RUN = ("contrasts", "predict", "decline", "time_to", "blocks", "cohort.label_column", "cohort.include")
+_SHOWN_AS_RUN = (
+    *("contrasts", "cutoff", "predict", "decline", "time_to"),
+    *("blocks", "cohort.label_column", "cohort.include"),
+)
 _WITHOUT_OPTION = ("volumes", "validation.test_share")
 _ONLY_WITH_SCHEME = {"validation.folds": "kfold", "validation.test_share": "holdout"}
 

@@ -140,7 +140,8 @@ def _cautions(pair: Pair, analyses: Mapping[str, AnalysisView]) -> Iterator[str]
     if pair.n_other_outcomes:
         people = counted(pair.n_other_outcomes, "person", "people")
         yield f"The outcomes of {both} differ for {people}, whom the paired difference leaves out."
-    if pair.target.traits.predicts_labels and first_summary.label_column != second_summary.label_column:
+    is_of_labels = pair.target.traits.predicts_labels and not pair.target.columns
+    if is_of_labels and first_summary.label_column != second_summary.label_column:
         yield f"{both} take their labels from {first_summary.label_column} and {second_summary.label_column}."
     labels = [sorted(map(sorted, one.contrast.labels.values())) for one in (first, second)]
     if labels[0] != labels[1]:

@@ -28,6 +28,7 @@ from bidsapp.report.references import Reference, bibtex_of, cited_in, with_doi
 from bidsapp.report.subgroup_section import subgroup_methods
 from bidsapp.report.targets import presentation_of
 from bidsapp.report.trial_section import trial_methods
+from bidsapp.report.zone import zone_methods
 from bidsapp.sources.freesurfer.vertex_maps import SURFACE_FWHM
 from bidsapp.stats.clusters import CLUSTER_FORMING_P
 from bidsapp.stats.group_tests import PERMUTATIONS
@@ -441,6 +442,7 @@ def _understanding(contrast: ContrastSummary, *, is_applied: bool = False) -> It
                 f"In each training set, a threshold was learned {aims} from the training people's {scores}. "
                 f"It was then applied to the held-out people{methods.calls}."
             )
+    yield from zone_methods(contrast)
     if "benefit" in contrast.tables:
         moved = (
             f", with the probabilities moved to a prevalence of {contrast.prevalence:g}" if contrast.prevalence else ""

@@ -24,6 +24,7 @@ from bidsapp.report.subgroup_section import subgroup_sentences
 from bidsapp.report.targets import presentation_of
 from bidsapp.report.transfer_tables import held_in_words
 from bidsapp.report.view import AnalysisView, ContrastView
+from bidsapp.report.zone import marker_in_words, zone_in_words
 from bidsapp.targets.operating_points import CALL_METRICS
 from bidsapp.wording import counted, exact_percent, in_words, number, p_equals, percent, signed, signed_interval
 
@@ -153,7 +154,7 @@ def _performance(view: ContrastView) -> Iterator[str]:
     if matching.confounders and not view.analysis.summary.knows_age:
         yield "The ages were unknown, so age may explain this result."
     yield from presentation_of(target).results(view)
-    yield from _points(view)
+    yield from (*_points(view), *zone_in_words(view, "95% CI "), *marker_in_words(view))
     yield from _calibration(view)
     yield from held_in_words(view, verdict)
     yield from _without_scores(view, verdict.circularity)

@@ -1,6 +1,7 @@
 """The people whom a saved model scored: how many got which answer, and each one's, in the words of their page."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,8 @@ from bidsapp.report.targets.survival import meaning_of_risks
 from bidsapp.report.view import AnalysisView
 from bidsapp.store.names import page_name
 from bidsapp.targets import TimeToEvent
-from bidsapp.wording import counted, quantity
+from bidsapp.targets.operating_points import INTERMEDIATE, NEGATIVE, POSITIVE, has_zone
+from bidsapp.wording import counted, in_words, quantity
 
 _LOCAL_CONTROLS = "Local controls, who count in no metric"
 # These are facts about a person, which visits.tsv does not repeat.
@@ -36,11 +38,12 @@ class ScoredPeople:
 
     @property
     def sentence(self) -> str:
-        """Say how many people were scored, and for what."""
+        """Say how many people were scored, and for what, and how many got each of three calls."""
         n_scored = sum(not visit.is_withheld for visit in self._shown.values())
         n_withheld = len(self._shown) - n_scored
         withheld = f", and the answer is withheld for {n_withheld} more" if n_withheld else ""
-        return f"{counted(n_scored, 'person was', 'people were')} scored for {self.card.contrast}{withheld}."
+        scored = f"{counted(n_scored, 'person was', 'people were')} scored for {self.card.contrast}{withheld}."
+        return " ".join([scored, *self._calls()])
 
     @property
     def counts(self) -> list[tuple[str, int]]:
@@ -94,6 +97,14 @@ class ScoredPeople:
             column: set(predictions.loc[predictions[column], "participant_id"]) if column in predictions else set()
             for column in _OF_A_PERSON
         }
+
+    def _calls(self) -> Iterator[str]:
+        controls = self._people_with["local_control"]
+        visits = [visit for person, visit in self._shown.items() if visit.is_full and person not in controls]
+        if visits and has_zone(self.card.points):
+            counts = Counter(map(self._wording.call, visits))
+            calls = in_words(f"{call} for {counts[call]}" for call in (POSITIVE, INTERMEDIATE, NEGATIVE))
+            yield f"{'Apart from the local controls, the' if controls else 'The'} call is {calls}."
 
     def _remarks(self, person: str, visit: VisitAnswer, far_in: str | None) -> str:
         remarks = [remark for column, remark in _OF_A_PERSON.items() if person in self._people_with[column]]

@@ -33,6 +33,7 @@ from bidsapp.report.targets import presentation_of
 from bidsapp.report.view import AnalysisView
 from bidsapp.store.files import write_table
 from bidsapp.store.names import SUMMARY_FILE, TRIPOD_FILE
+from bidsapp.targets.operating_points import has_zone
 from bidsapp.wording import counted, estimate, in_words
 
 SOURCE = REFERENCES["Collins 2024"]
@@ -290,6 +291,7 @@ def _development(analysis: AnalysisView, recipe: Recipe) -> Replies:
     if primary.summary.points:
         aims = in_words(f"for {point.aim}" for point in primary.summary.points)
         output += f" A threshold {aims} was learned in each training set."
+        output += " People between the two were intermediate." if has_zone(primary.summary.points) else ""
         yield "15", Reply(output, "Say why you chose that aim.")
     else:
         yield "15", Reply(output, "Say which threshold, if any, the intended use needs, and why.")

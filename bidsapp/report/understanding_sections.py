@@ -13,7 +13,8 @@ from bidsapp.report.charts import Axis, Lines
 from bidsapp.report.pages import Item, Section, Table, interval_cell
 from bidsapp.report.targets import presentation_of
 from bidsapp.report.view import ContrastView
-from bidsapp.targets.operating_points import CALL_METRICS
+from bidsapp.report.zone import marker_in_words, why_no_marker, zone_in_words, zone_table
+from bidsapp.targets.operating_points import CALL_METRICS, has_zone
 from bidsapp.wording import exact_percent, in_words, p_equals, p_text, percent, quantity, signed, signed_interval
 
 _ALL = "Treat all"
@@ -24,11 +25,17 @@ SMALL_GAIN = 0.02  # in the headline's metric
 
 def decision_section(view: ContrastView) -> Section:
     """Return the section on the operating points and the decision curve."""
-    return Section("Decisions", [*_points_table(view), *_decision_curve(view)])
+    calls: list[Item] = [*_points_table(view), *zone_table(view), *marker_in_words(view), *why_no_marker(view)]
+    return Section("Decisions", [*calls, *_decision_curve(view)])
 
 
 def points_in_words(view: ContrastView) -> Iterator[str]:
-    """Yield two sentences for each operating point."""
+    """Say what the one call achieved, and how to make it by hand."""
+    yield from zone_in_words(view) if has_zone(view.summary.points) else _point_in_words(view)
+    yield from marker_in_words(view)
+
+
+def _point_in_words(view: ContrastView) -> Iterator[str]:
     card = view.analysis.summary.card
     trained_on = card.asked.sides if card else view.target.sides
     prevalence = view.summary.prevalence

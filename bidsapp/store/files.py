@@ -29,7 +29,7 @@ _ANSWERS = ("truth", "predicted")  # names of classes, or numbers
 _NAME_COLUMNS = (
     *("participant_id", "session_id", "contrast", "model", "label", *_ANSWERS, "class", "site"),
     *("block", "feature", "region", "level", "reference", "variant", "summary", "far_in", "label_id", "label_text"),
-    *("group", "gap_group", "outcome", "trait", "call_at_sensitivity", "call_at_specificity"),
+    *("group", "gap_group", "outcome", "trait", "call", "call_at_sensitivity", "call_at_specificity"),
     *("model_title", "region_1", "region_2", "grouping", "term", "unit", "note"),
     *("prediction_set", "flagged_for", "withheld", "score_of"),
 )

@@ -21,7 +21,7 @@ _TABLES = (
     "|prevalence|fits|variants|null|matching|models|tripod|analyses|settings"
     "|contrast-[^_/]+_(weights|selection|edges|networks|regions|clusters)"
     "|contributions|connections|norms|flags|visits|survival|gaps|slopes|benefit|calls|errors|traits|learning|columns"
-    "|transfer|coefficients|risks|ages"
+    "|transfer|coefficients|risks|ages|enrichment"
 )
 # Version 0.1.0 wrote these figures as PNG alone, with no sidecar.
 _FIGURES = (

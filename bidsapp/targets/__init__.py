@@ -8,17 +8,19 @@ from typing import Any
 
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.targets.base import Request, Target
+from bidsapp.targets.classes.cutoff import Cutoff
 from bidsapp.targets.classes.target import Classes
 from bidsapp.targets.decline.target import Decline
 from bidsapp.targets.number.target import Number
 from bidsapp.targets.survival.target import TimeToEvent
 
 # Later entries have the first say on a recipe, so the more specific kinds come last.
-TARGETS: dict[str, type[Target]] = {kind.kind: kind for kind in (Classes, Number, Decline, TimeToEvent)}
+TARGETS: dict[str, type[Target]] = {kind.kind: kind for kind in (Classes, Cutoff, Number, Decline, TimeToEvent)}
 
 __all__ = [
     "TARGETS",
     "Classes",
+    "Cutoff",
     "Decline",
     "Number",
     "Target",

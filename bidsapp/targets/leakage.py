@@ -70,6 +70,11 @@ def without_leaks(
                 f"The block {block} holds only {listing(gone)}, which would give the answer away. "
                 "Choose other --features."
             )
+    if dropped and not features and not _has_automatic_features(cohort):
+        raise InputError(
+            f"No features are left, since {listing(dropped)} would give the answer away. Add other measurements, or "
+            "name some with --features."
+        )
     if dropped:
         cohort = cohort.noting(f"These would give the answer away, and are no features: {listing(dropped, most=12)}.")
     return replace(cohort, label_covariates=(*cohort.label_covariates, *names))
@@ -102,17 +107,21 @@ def without_separators(cohort: Cohort, features: Sequence[str], targets: Sequenc
             ]
     if not found:
         return cohort
-    if not any(spec.is_automatic and cohort.holders(name) for name, spec in cohort.specs.items()):
+    if not _has_automatic_features(cohort):
         raise OpenQuestions(questions, cohort.dictionary.draft(questions))
     return cohort.with_findings(ClassGivenAway(columns=found))
 
 
-def refuse_leaks(cohort: Cohort, covariates: Sequence[str], target: Target) -> None:
-    """Raise `InputError` if one of a model's covariates gives the outcome away."""
+def _has_automatic_features(cohort: Cohort) -> bool:
+    return any(spec.is_automatic and cohort.holders(name) for name, spec in cohort.specs.items())
+
+
+def refuse_leaks(cohort: Cohort, covariates: Iterable[str], target: Target, options: str = "--covariates") -> None:
+    """Raise `InputError` if one of the covariates, which these `options` named, gives the outcome away."""
     cohort = replace(cohort, visits=tuple(visit for visit in cohort.visits if target.outcome_of(visit) is not None))
     for name in map(cohort.covariate_name, covariates):
         entry = cohort.entry_of(name)
-        why, remedy = target.leak_in(cohort, name), "Leave it out of --covariates"
+        why, remedy = target.leak_in(cohort, name), f"Leave it out of {options}"
         if entry.is_declared and entry.stated.role in _OF_THE_ANSWER:
             why = f"the dictionary gives it the role {entry.stated.role}"
         elif not why and not entry.is_declared:
@@ -139,6 +148,27 @@ def _why_it_tells_the_groups(cohort: Cohort, covariate: str, target: Target) -> 
 def is_as_good_as(values: np.ndarray, truth: np.ndarray) -> bool:
     """Tell whether the values only recode a number, or follow it as closely as a year of birth follows the age."""
     return _recodes(values, truth) or _runs_with(values, truth) or _runs_with(-values, truth)
+
+
+def restating_columns(cohort: Cohort, features: Sequence[str], target: Target, numbers: np.ndarray) -> set[str]:
+    """Return the features that all but repeat each visit's number, or the class that the target makes of it.
+
+    Those classes were not known when the tables were read, so their columns have been judged only by the labels.
+    """
+    rows = [visit.row for visit in cohort.visits]
+    firsts = np.unique([visit.person for visit in cohort.visits], return_index=True)[1]
+    classes = target.group_codes(np.array([target.outcome_of(cohort.visits[row]) for row in firsts]))
+    found = set()
+    for block in blocks_in_use(cohort, features):
+        table, entries = cohort.block_tables[block].values, cohort.entries_of(block)
+        values = table.to_numpy(float)[rows].T
+        verdicts = roles_by_values(values[:, firsts], classes)
+        copies = {position for position, (role, _) in verdicts.items() if role in _OF_THE_ANSWER}
+        for position, name in enumerate(table.columns.tolist()):
+            is_declared = name in entries and entries[name].is_declared
+            if is_as_good_as(values[position], numbers) or (position in copies and not is_declared):
+                found.add(name)
+    return found
 
 
 def foretelling_columns(cohort: Cohort, features: Sequence[str]) -> set[str]:

@@ -1,16 +1,22 @@
-"""A threshold on the first score that aims at some sensitivity or specificity, and what its calls achieve."""
+"""A threshold on the first score that aims at some sensitivity or specificity, and what its calls achieve.
 
-from collections.abc import Iterable
+With one threshold for each, a person gets one of three calls. Those between them are in the intermediate *zone*.
+"""
+
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from bidsapp.targets.metrics import Estimate, Metric, Predictions, Ratio
-from bidsapp.wording import exact_percent
+from bidsapp.wording import exact_percent, in_words
 
 POSITIVE = "positive"
 NEGATIVE = "negative"
+INTERMEDIATE = "intermediate"
+CALL = "call"  # the column of predictions.tsv with the three-way call
+BOTH = "both"  # its aim in calls.tsv
 CALL_METRICS = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
 
 
@@ -67,24 +73,65 @@ class OperatingPoint:
     threshold: float
 
 
-def call_columns(points: Iterable[OperatingPoint], scores: np.ndarray) -> dict[str, np.ndarray]:
+def has_zone(aims: Sized) -> bool:
+    """Tell whether these aims, or their points, make a three-way call."""
+    return len(aims) == 2
+
+
+def aims_in_words(points: Sequence[OperatingPoint]) -> str:
+    """Name the points' aims, as in "90% sensitivity and 95% specificity"."""
+    return in_words(str(point.aim) for point in points)
+
+
+def call_limits(points: Sequence[OperatingPoint]) -> tuple[float, float]:
+    """Return the score below which the one call is negative, and that from which it is positive.
+
+    They are equal for one point, and for two that cross. Any threshold between those meets both aims, and their
+    midpoint leaves the most room on either side.
+    """
+    thresholds = {point.aim.metric: point.threshold for point in points}
+    middle = float(np.mean(list(thresholds.values())))
+    return min(thresholds.get("sensitivity", middle), middle), max(thresholds.get("specificity", middle), middle)
+
+
+def do_cross(points: Sequence[OperatingPoint]) -> bool:
+    """Tell whether there are two aims, and one threshold meets both."""
+    return has_zone(points) and len(set(call_limits(points))) == 1
+
+
+def call_columns(points: Sequence[OperatingPoint], scores: np.ndarray) -> dict[str, np.ndarray]:
     """Return the columns of predictions.tsv with the calls, from scores of the shape (n_rows, n_scores)."""
     first = scores[:, 0].astype(float)
-    return {point.aim.column: np.where(first >= point.threshold, POSITIVE, NEGATIVE).astype(object) for point in points}
+    calls = {point.aim.column: np.where(first >= point.threshold, POSITIVE, NEGATIVE) for point in points}
+    if has_zone(points):
+        low, high = call_limits(points)
+        calls[CALL] = np.select([first >= high, first >= low], [POSITIVE, INTERMEDIATE], NEGATIVE)
+    return {column: own.astype(object) for column, own in calls.items()}
 
 
 def call_estimates(
     predictions: Predictions, calls: np.ndarray, is_case: np.ndarray, stands_for: np.ndarray, n_units: int
 ) -> dict[str, Estimate]:
-    """Estimate those `CALL_METRICS` that are defined. See `Scorer.states` for `is_case` and `stands_for`."""
+    """Estimate those `CALL_METRICS` that are defined, among the people who are not intermediate.
+
+    See `Scorer.states` for `is_case` and `stands_for`.
+    """
     if not (stands_for[is_case].any() and stands_for[~is_case].any()):
         return {}
+    counts_for = stands_for * (calls != INTERMEDIATE)
+    ratios = {name: call_ratio(name, is_case, calls == POSITIVE, counts_for) for name in CALL_METRICS}
+    return {name: estimate for name, ratio in ratios.items() if (estimate := _share(ratio, predictions, n_units))}
 
-    def share_right(name: str) -> Estimate | None:
-        ratio = call_ratio(name, is_case, calls == POSITIVE, stands_for)
-        return Metric(name, CALL_METRICS[name], lambda _: [ratio]).estimate(predictions, n_units)
 
-    return {name: estimate for name in CALL_METRICS if (estimate := share_right(name))}
+def intermediate_share(predictions: Predictions, calls: np.ndarray, stands_for: np.ndarray, n_units: int) -> Estimate:
+    """Estimate the share of intermediate calls, in a population in which each row stands for so many people."""
+    estimate = _share(Ratio(stands_for * (calls == INTERMEDIATE), stands_for), predictions, n_units)
+    assert estimate
+    return estimate
+
+
+def _share(ratio: Ratio, predictions: Predictions, n_units: int) -> Estimate | None:
+    return Metric("share", "Share", lambda _: [ratio]).estimate(predictions, n_units)
 
 
 def call_ratio(name: str, is_case: np.ndarray, is_positive: np.ndarray, stands_for: np.ndarray | float = 1.0) -> Ratio:

@@ -22,10 +22,10 @@ SENIORS = ("--include", "age>=60")
 class RealCohort:
     def __init__(self, root, output):
         self.root, self.output = root, output
-        assert alzlearn(root, output, "participant", "--n-cpus", 2) == 0
+        assert alzlearn(root, output, "participant", "--n-cpus", 1) == 0
 
     def analyse(self, name, *options):
-        assert alzlearn(self.root, self.output, "group", "--name", name, "--n-cpus", 2, *options) == 0
+        assert alzlearn(self.root, self.output, "group", "--name", name, "--n-cpus", 1, *options) == 0
         return self.output / "group" / name, bidsapp.Result.read(self.output, name)
 
 
@@ -99,7 +99,7 @@ def test_young_controls_are_called_out(oasis):
 def test_the_structural_recipes_in_oasis(oasis):
     def analysed(recipe, **options):
         dataset = bidsapp.load_dataset(oasis.root, oasis.output, recipe=recipe, include="age>=60")
-        return bidsapp.evaluate(dataset, recipe=recipe, repeats=1, permutations=0, n_cpus=2, **options)
+        return bidsapp.evaluate(dataset, recipe=recipe, repeats=1, permutations=0, n_cpus=1, **options)
 
     assert verdict_of(analysed("lama2017", contrast="AD:CN")).plain.value >= 0.78
     result = analysed("khatri2020", folds=2)

@@ -82,8 +82,9 @@ def test_a_saved_model_keeps_its_threshold_and_its_curve_moves_to_the_prevalence
     assert_curves_equal_dcurves(
         applied, lambda rows: rows.assign(event=rows.truth == "AD", risk=rows.probability), prevalence=0.1
     )
-    screen = first_screen(applied.write(tmp_path / "out").read_text())
-    assert naming(screen, "90% sensitivity", f"{found:.0%}", f"{1 - false_alarms:.0%}")
+    report = applied.write(tmp_path / "out").read_text()
+    assert naming(report, "90% sensitivity", f"{found:.0%}", f"{1 - false_alarms:.0%}")
+    assert naming(first_screen(report), "90% sensitivity", "80% specificity", "intermediate")
     pd.testing.assert_frame_equal(
         bidsapp.Result.read(tmp_path / "out", "applied").tables["calls"], applied.tables["calls"]
     )

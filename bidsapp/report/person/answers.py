@@ -20,8 +20,9 @@ from bidsapp.report.person.names import spelt_out
 from bidsapp.report.person.scales import Scale, chance, chances
 from bidsapp.report.targets import presentation_of
 from bidsapp.stats.calibration import CONFIDENCE
-from bidsapp.targets import Classes, Number, Target, TimeToEvent
+from bidsapp.targets import Classes, Cutoff, Number, Target, TimeToEvent
 from bidsapp.targets.answers import members_of
+from bidsapp.targets.operating_points import BOTH, CALL, INTERMEDIATE, NEGATIVE, POSITIVE, aims_in_words, has_zone
 from bidsapp.wording import in_words, percent, quantity, signed, years_in_words
 
 Tone = Literal["case", "control", "unsure", "plain", "withheld"]
@@ -148,11 +149,12 @@ class Wording(ABC):
         return self._gist(visit.row) if visit.is_full else self.headline(visit)
 
     def figures(self, visit: VisitAnswer) -> dict[str, str]:
-        """Return the answer's figures and calls by their titles, for a table."""
+        """Return the answer's figures and its call by their titles, for a table."""
         if not visit.is_full:
             return self._scores(visit.row) if visit.has_score else {}
-        calls = {f"Call for {point.aim}": visit.row[point.aim.column] for point in self._card.points}
-        return self._figures(visit.row) | calls
+        points = self._card.points
+        call = {f"Call for {aims_in_words(points)}": self.call(visit)} if points else {}
+        return self._figures(visit.row) | call
 
     def answer(self, own: ExplainedVisit, answers_for: AnswersFor) -> Answer:
         """Return what the page says under the headline of a visit whose answer is not withheld."""
@@ -181,11 +183,28 @@ class Wording(ABC):
     def directions(self, score_of: str) -> tuple[str, str]:
         """Say what a negative and a positive contribution mean."""
 
-    def calls(self, row: Mapping[str, Any]) -> Iterable[str]:
-        """Give one sentence for each operating point that the model was trained with."""
-        for point in self._card.points:
-            gave = self._card.validated_at(point)
-            yield f"At the threshold for {point.aim}, the call is {row[point.aim.column]} (in validation: {gave})."
+    def call(self, visit: VisitAnswer) -> str:
+        """Return the one call of a full answer, by a model that has thresholds."""
+        # Tables of earlier releases have a column for each aim, and none for both.
+        by_aim = {visit.row[point.aim.column] for point in self._card.points}
+        return visit.row.get(CALL) or (by_aim.pop() if len(by_aim) == 1 else INTERMEDIATE)
+
+    def call_in_words(self, own: ExplainedVisit) -> Iterable[str]:
+        """Give the visit's one call, if the model has thresholds. No other call is named."""
+        points, marker = self._card.points, self._card.marker
+        if not points:
+            return
+        call = self.call(VisitAnswer.of(own))
+        gave = self._validated(call) if has_zone(points) else self._card.validated_at(points[0])
+        thresholds = "thresholds" if has_zone(points) else "threshold"
+        validated = f" (in validation: {gave})" if gave else ""
+        yield f"At the {thresholds} for {aims_in_words(points)}, the call is {call}{validated}."
+        yield from self._meaning_of(call)
+        # An adapted site has other thresholds, which may differ with age.
+        if marker and call in marker.ranges and not own.local_site:
+            has_two = INTERMEDIATE in marker.ranges and call != INTERMEDIATE
+            both = f"; the thresholds are {in_words(marker.thresholds)}" if has_two else ""
+            yield f"This call is given where {marker.name} is {marker.ranges[call]}{both}."
 
     def sum_in_words(self, contributions: Contributions) -> str:
         """Say how the contributions make the score."""
@@ -211,6 +230,19 @@ class Wording(ABC):
     @abstractmethod
     def _sureness_in_brief(self, row: Mapping[str, Any]) -> str: ...
 
+    def _meaning_of(self, call: str) -> Iterable[str]:
+        if call == INTERMEDIATE:
+            yield "The score lies between the two, so another test must decide."
+
+    def _validated(self, call: str) -> str:
+        """Say how common or how good such a three-way call was. A card of an earlier release does not know."""
+        name = {POSITIVE: "ppv", INTERMEDIATE: INTERMEDIATE, NEGATIVE: "npv"}[call]
+        metric = self._card.performance_of_points.get(BOTH, {}).get(name)
+        if metric is None:
+            return ""
+        what = "of people got it" if call == INTERMEDIATE else "of such calls were right"
+        return f"{percent(metric.value)} {what}, at that study's share of cases"
+
     def _figures(self, row: Mapping[str, Any]) -> dict[str, str]:
         followed = self._followed(row)
         return self._scores(row) | {followed.title: followed.written(row[followed.column])}
@@ -224,12 +256,15 @@ class Wording(ABC):
         scores = map(self._score, self._target.answers.score_names)
         return {score.title: score.written(row[score.column]) for score in scores}
 
+    @property
+    def _score_names(self) -> Sequence[str]:
+        return self._target.answers.score_names
+
     def _highest_score(self, row: Mapping[str, Any]) -> Followed:
         return max(map(self._score, self._target.answers.score_names), key=lambda score: row[score.column])
 
     def _only_a_score(self, own: ExplainedVisit, row: Mapping[str, Any]) -> Answer:
-        names = self._target.answers.score_names
-        scores = zip(names, self._scores(row).values(), strict=True)
+        scores = zip(self._score_names, self._scores(row).values(), strict=True)
         new = in_words(f"{flag.title} ({flag.value})" for flag in own.flags if isinstance(flag, NewAcquisition))
         details = [
             *(f"Score for {spelt_out(name)}: {score}." for name, score in scores),
@@ -271,9 +306,18 @@ class Wording(ABC):
 
 
 class _ClassWording(Wording):
+    """It calls each class by its meaning."""
+
+    _target: Classes
+    _were = "were"
+
     def directions(self, score_of: str) -> tuple[str, str]:
-        groups = self._target.groups
-        return f"towards {groups[1]}" if len(groups) == 2 else f"against {score_of}", f"towards {score_of}"
+        groups, own = self._groups, self._target.meanings[score_of]
+        return f"towards {groups[1]}" if len(groups) == 2 else f"against {own}", f"towards {own}"
+
+    @property
+    def _groups(self) -> list[str]:
+        return list(self._target.meanings.values())
 
     def _headline(self, row: Mapping[str, Any]) -> str:
         if "prediction_set" not in row:
@@ -289,7 +333,7 @@ class _ClassWording(Wording):
     def _answer(
         self, own: ExplainedVisit, row: Mapping[str, Any], answers_for: AnswersFor, zones: list[Zone]
     ) -> Answer:
-        groups = self._target.groups
+        groups = self._groups
         details = list(self._details(row))
         gauge = self._gauge(row, zones) if len(groups) == 2 else None
         shares = {name: row[f"probability_{name}"] for name in groups if f"probability_{name}" in row}
@@ -302,7 +346,9 @@ class _ClassWording(Wording):
         if ruled_out:
             whom = "that group" if len(ruled_out) == 1 else "each of those groups"
             sureness = f"The model wrongly rules out {in_words(ruled_out, 'or')} for {_RARELY} of the people in {whom}."
-            notes.append(f"That is an average over people like the training people, who were {in_words(groups, 'or')}.")
+            notes.append(
+                f"That is an average over people like the training people, who {self._were} {in_words(groups, 'or')}."
+            )
             if tone != "unsure" and self._probability_of(kept[0], row) < 0.5:
                 details.append(f"So {kept[0]} is still less likely than not.")
         elif row["unlike_every_class"]:
@@ -315,7 +361,7 @@ class _ClassWording(Wording):
         if "probability" not in row:
             return self._highest_score(row)
         if len(self._target.groups) == 2:
-            return Followed("probability", f"Probability of {self._target.groups[0]}", chance, is_share=True)
+            return Followed("probability", f"Probability of {self._groups[0]}", chance, is_share=True)
         return Followed(f"probability_{row['predicted']}", f"Probability of {row['predicted']}", chance, is_share=True)
 
     def _figures(self, row: Mapping[str, Any]) -> dict[str, str]:
@@ -330,7 +376,8 @@ class _ClassWording(Wording):
 
     def _kept_and_ruled_out(self, row: Mapping[str, Any]) -> tuple[list[str], list[str]]:
         kept = members_of(row["prediction_set"], self._target.groups)
-        return kept, [name for name in self._target.groups if name not in kept]
+        meanings = self._target.meanings
+        return [meanings[name] for name in kept], [meanings[name] for name in meanings if name not in kept]
 
     def _details(self, row: Mapping[str, Any]) -> Iterable[str]:
         followed = self._followed(row)
@@ -347,7 +394,7 @@ class _ClassWording(Wording):
 
     def _probability_of(self, name: str, row: Mapping[str, Any]) -> float:
         of_first = row.get("probability", np.nan)
-        return row.get(f"probability_{name}", of_first if name == self._target.groups[0] else 1 - of_first)
+        return row.get(f"probability_{name}", of_first if name == self._groups[0] else 1 - of_first)
 
     def _gauge(self, row: Mapping[str, Any], zones: list[Zone]) -> Gauge:
         followed = self._followed(row)
@@ -359,6 +406,48 @@ class _ClassWording(Wording):
     @property
     def _zone_titles(self) -> dict[str, str]:
         return {name: f"fits {name}" for name in self._target.groups}
+
+
+class _CutoffWording(_ClassWording):
+    """Its classes go by their range of the number, so that "positive" and "negative" name only the call."""
+
+    _target: Cutoff
+    _were = "had"
+
+    def directions(self, score_of: str) -> tuple[str, str]:
+        return f"towards {self._ranges[NEGATIVE]}", f"towards {self._ranges[POSITIVE]}"
+
+    def _details(self, row: Mapping[str, Any]) -> Iterable[str]:
+        yield from super()._details(row)
+        if not self._card.points:
+            yield from self._meaning_of(POSITIVE)
+
+    def _headline(self, row: Mapping[str, Any]) -> str:
+        kept, ruled_out = self._kept_and_ruled_out(row)
+        return f"The data fit {kept[0]}" if ruled_out else f"Cannot confirm or rule out {kept[0]}"
+
+    def _meaning_of(self, call: str) -> Iterable[str]:
+        yield from super()._meaning_of(call)
+        if call in self._target.meanings:
+            yield f"{call.capitalize()} means {self._target.meanings[call]}."
+
+    @property
+    def _score_names(self) -> Sequence[str]:
+        return self._groups[:1]
+
+    def _score(self, name: str) -> Followed:
+        return replace(super()._score(name), title=f"Score for {self._target.meanings[name]}")
+
+    @property
+    def _zone_titles(self) -> dict[str, str]:
+        return self._ranges
+
+    @property
+    def _ranges(self) -> dict[str, str]:
+        """Return each class's range without the column's name, where there is little room."""
+        criteria = {POSITIVE: self._target.criterion, NEGATIVE: self._target.criterion.opposite}
+        signs = {">=": "≥", "<=": "≤"}
+        return {name: f"{signs.get(own.comparison, own.comparison)} {own.number}" for name, own in criteria.items()}
 
 
 class _NumberWording(Wording):
@@ -505,7 +594,11 @@ class _TimeWording(Wording):
         return "case" if row["prediction_set"] == event else "control" if row["prediction_set"] == absence else "unsure"
 
 
-_WORDINGS: dict[type[Target], type[Wording]] = {Classes: _ClassWording, TimeToEvent: _TimeWording}
+_WORDINGS: dict[type[Target], type[Wording]] = {
+    Cutoff: _CutoffWording,
+    Classes: _ClassWording,
+    TimeToEvent: _TimeWording,
+}
 
 
 def wording_for(target: Target, card: Card) -> Wording:

@@ -15,7 +15,7 @@ from bidsapp.report.person.names import spelt_out
 from bidsapp.report.person.norms import USUAL_Z, Z_COLOURS, Z_STEPS, Measures, measures_of, z_map
 from bidsapp.report.person.reasons import ReasonMaker, Reasons, outline_paths
 from bidsapp.report.person.scales import Scale, chance
-from bidsapp.targets import Classes, Target
+from bidsapp.targets import Classes, Cutoff, Target
 from bidsapp.wording import in_words
 
 
@@ -41,7 +41,8 @@ def about_model(card: Card, titles: list[str], *, only_ranks: bool) -> Iterator[
     cohort = card.cohort
     blocks = in_words(titles) if len(titles) <= 4 else f"{', '.join(titles[:3])} and {len(titles) - 3} other blocks"
     yield f"{card.recipe} ({card.title}), on {blocks}."
-    people = in_words(f"{count} {name}" for name, count in card.groups.items())
+    names = {name: f"with {words}" for name, words in target.meanings.items()} if isinstance(target, Cutoff) else {}
+    people = in_words(f"{count} {names.get(name, name)}" for name, count in card.groups.items())
     facts = [f'It was trained on {people} of "{card.dataset}"']
     if cohort.age:
         facts.append("aged {:.0f} to {:.0f}".format(*cohort.age))
@@ -81,7 +82,7 @@ def in_brief(flags: list[Finding]) -> list[str]:
 
 def of_label(own: ExplainedVisit, target: Target) -> Iterator[str]:
     """Warn of a label that the model has no group for. Anyone with MCI may yet prove to convert, or to be stable."""
-    has_fixed_groups = isinstance(target, Classes) and not target.is_about_conversion
+    has_fixed_groups = isinstance(target, Classes) and not (target.is_about_conversion or target.columns)
     if has_fixed_groups and own.visit.label and target.outcome_of(own.visit) is None:
         yield f"The model has no group for the recorded {own.visit.label}. It can only say which is nearest."
 
@@ -157,7 +158,7 @@ class PersonPages:
         warnings = in_brief([flag for flag in flags if not flag.withholds])
         if visit.has_score:
             warnings += [*of_label(shown, self._target), *of_model(card)]
-        calls = " ".join(wording.calls(visit.row)) if visit.is_full else ""
+        calls = " ".join(wording.call_in_words(shown)) if visit.is_full else ""
         about = list(about_visit(shown, len(visits)))
         of_the_model = " ".join(about_model(card, self._titles, only_ranks=visit.is_unchecked))
 

@@ -3,14 +3,15 @@
 Any target gets the general `Presentation`. The built-in ones refine it.
 """
 
-from bidsapp.report.targets.classes import ClassPresentation
+from bidsapp.report.targets.classes import ClassPresentation, CutoffPresentation
 from bidsapp.report.targets.decline import DeclinePresentation
 from bidsapp.report.targets.general import Presentation
 from bidsapp.report.targets.number import NumberPresentation
 from bidsapp.report.targets.survival import SurvivalPresentation
-from bidsapp.targets import Classes, Decline, Number, Target, TimeToEvent
+from bidsapp.targets import Classes, Cutoff, Decline, Number, Target, TimeToEvent
 
 _REFINED: dict[type[Target], type[Presentation]] = {
+    Cutoff: CutoffPresentation,
     Classes: ClassPresentation,
     Decline: DeclinePresentation,
     Number: NumberPresentation,

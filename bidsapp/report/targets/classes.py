@@ -12,7 +12,7 @@ from bidsapp.report.pages import Item, ReportFigure, Table, folded, interval_cel
 from bidsapp.report.targets.general import Presentation, calibration_figure
 from bidsapp.report.view import ContrastView
 from bidsapp.stats.auc import auc
-from bidsapp.targets import Classes
+from bidsapp.targets import Classes, Cutoff
 from bidsapp.targets.classes.conversion import CONVERTING, STABLE, horizon_months
 from bidsapp.wording import estimate, in_words, quantity, signed
 
@@ -109,6 +109,28 @@ class ClassPresentation(Presentation):
             f"The model gives each class a score{probability}. The class with the highest score is predicted, which "
             "counts the classes as equally common."
         )
+
+
+class CutoffPresentation(ClassPresentation):
+    """This presentation also says what the two classes mean."""
+
+    target: Cutoff
+
+    def headline(self, view: ContrastView) -> Iterator[str]:
+        yield self.target.definition
+
+    def answers(self, predictions: pd.DataFrame) -> tuple[dict[str, list[str]], str]:
+        columns, note = super().answers(predictions)
+        # Beside a call, the recorded class must not read as a second one.
+        recorded = [self.target.meanings.get(name, "") for name in columns.pop("Label")]
+        return {"Recorded": recorded, **columns}, f"{self.target.definition} {note}".strip()
+
+    def question(self, summary: Summary, contrast: ContrastSummary) -> Iterator[str]:
+        positive, negative = self.target.sides
+        yield f"The classes were positive, for {positive}, and negative, for {negative}."
+        yield "Anyone without a value that settles this was in neither."
+        if not summary.card:
+            yield f"The column {self.target.criterion.column} was no predictor."
 
 
 def mean_roc(predictions: pd.DataFrame, positive: str, column: str) -> pd.DataFrame:

@@ -177,13 +177,16 @@ class Classes(Target):
     horizon: float = DEFAULT_HORIZON
 
     kind = "classes"
-    traits = TargetTraits(
-        uses_classifiers=True,
-        predicts_labels=True,
-        compares_groups=True,
-        takes_prevalence=True,
-        scores_are_circular=True,
-    )
+
+    @property
+    def traits(self) -> TargetTraits:
+        return TargetTraits(
+            uses_classifiers=True,
+            predicts_labels=True,
+            compares_groups=True,
+            takes_prevalence=True,
+            scores_are_circular=True,
+        )
 
     @classmethod
     def parse(cls, text: str, labels: Collection[str]) -> Self:
@@ -216,11 +219,16 @@ class Classes(Target):
             metric_note="" if has_two else "Each class is set against the rest, and the results are averaged.",
         )
 
+    @property
+    def meanings(self) -> dict[str, str]:
+        """Return what each class means, for someone who reads one answer. A diagnosis is its own name."""
+        return {name: name for name in self.labels}
+
     def _in_plain_words(self, values: Mapping[str, float]) -> str:
-        if len(self.labels) > 2:
+        if not self.sides:
             accuracy = percent(values.get("balanced_accuracy_matched"))
             return f"Balanced accuracy is {accuracy}, where chance is {1 / len(self.labels):.0%}."
-        cases, controls = self.labels
+        cases, controls = self.sides
         sensitivity = percent(values["sensitivity_matched"])
         specificity = percent(values["specificity_matched"])
         return f"It is right for {sensitivity} of {cases} and {specificity} of {controls}."
@@ -369,8 +377,8 @@ def choose_targets(
     if cohort.label_column is None:
         raise InputError(
             "Found no column called diagnosis, group or dx in the clinical tables. Name the labels with "
-            "--label-column, or add a table with --clinical. For a number use --predict, and for an event --time-to. "
-            f"Columns: {listing(cohort.study.columns)}."
+            "--label-column, or add a table with --clinical. For a number use --predict or --cutoff, and for an event "
+            f"--time-to. Columns: {listing(cohort.study.columns)}."
         )
     everyone = [*cohort.visits, *(exclusion.visit for exclusion in cohort.left_out)]
     labels = {visit.label for visit in everyone if visit.label}
