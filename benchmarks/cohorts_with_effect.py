@@ -15,6 +15,7 @@ from bidsapp import Dataset
 from bidsapp.evaluation import plan_analysis
 from bidsapp.learn.fitting import decide_shared, fit_shared
 from bidsapp.settings import Resources
+from bidsapp.targets.answers import Background
 from bidsapp.targets.metrics import estimate_metrics
 
 BLOCK = {"marker": "part_*,rest_*"}
@@ -83,7 +84,8 @@ def true_metrics(design, table):
     for model in task.models:
         fitted = fit_shared(model.estimator, samples, problem.outcomes)
         scores = answers.scores(decide_shared(fitted, new_samples))
-        predictions = population.predictions(scores, probabilities=answers.probabilities(fitted, scores, np.ones(2)))
+        probabilities = answers.probabilities(fitted, scores, np.ones(2), Background.of(new_matrix, population.rows))
+        predictions = population.predictions(scores, probabilities=probabilities)
         metrics = {"primary": scorer.metrics, None: [scorer.matched]}.get(model.part, [scorer.gain])
         estimates = estimate_metrics(metrics, [predictions], population.n_units)
         truth[model.name] = {name: estimate.value for name, estimate in estimates.items()}

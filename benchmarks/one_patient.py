@@ -6,6 +6,7 @@ but with one repeat of the ten folds, and the other half is scored.
 
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from bidsapp.learn.fitting import decide_shared, fit_shared
 from bidsapp.models.norms import Norm, covariates_in
 from bidsapp.settings import Resources
 from bidsapp.stats.survival import state_at_horizon
+from bidsapp.targets.answers import Background
 from bidsapp.validation.problem import Problem
 from bidsapp.validation.splits import outer_splits
 
@@ -41,7 +43,7 @@ def oasis1(data):
 
 
 def halves(dataset, options, n_halves):
-    """Yields the target, its limits from one half, and the other half's scores and outcomes."""
+    """Yields the target, a function from its rules to one half's answers by the other's model, and their outcomes."""
     analysis = plan_analysis(dataset, "auto", options).load("", ONE_CORE, None)
     (task,) = analysis.tasks
     whole = task.members.problem
@@ -52,26 +54,29 @@ def halves(dataset, options, n_halves):
         fitted = fit_shared(task.primary.estimator, samples.take_rows(train), whole.outcomes[train])
         decisions = decide_shared(fitted, samples.take_rows(test))
         samples.memo.clear()
-        return target.answers.scores(decisions)
+        return fitted, target.answers.scores(decisions)
+
+    def answers(fitted, scores, limits, test, rules):
+        background = Background.of(analysis.matrix.values, whole.rows[test])
+        columns = rules.prediction_columns(scores, rules.probabilities(fitted, scores, np.ones(2), background))
+        return rules.reconciled(pd.DataFrame(columns | rules.conformal_columns(scores, limits)))
 
     for seed in range(n_halves):
         train, test = np.array_split(np.random.default_rng(seed).permutation(len(samples)), 2)
         people = np.arange(len(train))
         half = Problem(target, train, whole.outcomes[train], people, np.zeros_like(people))
         splits = outer_splits(half, "kfold", folds=10, repeats=1, test_share=0, seed=seed)
-        held_out = np.concatenate([scores(train[split.train], train[split.test]) for split in splits])
+        held_out = np.concatenate([scores(train[split.train], train[split.test])[1] for split in splits])
         limits = target.answers.conformal_limits(
             half.predictions(held_out, np.concatenate([split.test for split in splits]))
         )
-        yield target, limits, scores(train, test), whole.outcomes[test]
+        yield target, partial(answers, *scores(train, test), limits, test), whole.outcomes[test]
 
 
 def sets_hold(dataset):
     results = []
-    for target, limits, scores, outcomes in halves(
-        dataset, {"contrast": "AD:CN", "features": "subcortical"}, SET_HALVES
-    ):
-        sets = target.answers.conformal_columns(scores, limits)["prediction_set"]
+    for target, answers, outcomes in halves(dataset, {"contrast": "AD:CN", "features": "subcortical"}, SET_HALVES):
+        sets = answers(target.answers)["prediction_set"]
         is_in_set = np.array([[name in labels.split("|") for name in target.groups] for labels in sets])
         coverage = [is_in_set[outcomes == code, code].mean() for code in range(2)]
         results.append([*coverage, np.mean(is_in_set.sum(axis=1) == 1)])
@@ -87,7 +92,7 @@ def intervals_hold(dataset, column):
     for target, limits, scores, truth in halves(
         dataset, {"predict": column, "features": "subcortical"}, OUTCOME_HALVES
     ):
-        low, high = target.answers.conformal_columns(scores, limits).values()
+        low, high = answers(target.answers).values()
         results.append([np.mean((low <= truth) & (truth <= high)), np.mean(high - low)])
     coverage, width = np.mean(results, axis=0)
     print(f"oasis1, {column}, {OUTCOME_HALVES} halves: intervals cover {coverage:.1%}, and are {width:.1f} wide")
@@ -98,9 +103,9 @@ def time_sets_hold(paquid):
     """At the horizon of the training, and at two others, as --horizon gives them. Censoring is weighed for."""
     options = {"time_to": "dementia", "follow_up": "years", "features": "tests", "horizon": 5}
     results = {5: [], 3: [], 10: []}
-    for target, limits, scores, outcomes in halves(paquid, options, OUTCOME_HALVES):
+    for target, answers, outcomes in halves(paquid, options, OUTCOME_HALVES):
         for horizon, rows in results.items():
-            sets = replace(target, horizon=horizon).answers.conformal_columns(scores, limits)["prediction_set"]
+            sets = answers(replace(target, horizon=horizon).answers)["prediction_set"]
             has_event, weights = state_at_horizon(outcomes, np.ones(len(outcomes)), horizon)
             covers_event = np.average(sets != "no dementia", weights=weights * has_event)
             covers_none = np.average(sets != "dementia", weights=weights * ~has_event)

@@ -15,6 +15,15 @@ def enrolled_for_rate(rate: float) -> float:
     """Return the people in both arms, where this share of the untreated have the event.
 
     The test is that of two proportions, with their pooled variance and without a correction for continuity.
+
+    Parameters
+    ----------
+    rate : float
+
+    Returns
+    -------
+    enrolled : float
+        It is infinite for a rate of 0.
     """
     if rate <= 0:
         return math.inf
@@ -27,6 +36,16 @@ def enrolled_for_decline(ratio: float) -> float:
     """Return the people in both arms, where the untreated decline by this many standard deviations of a slope.
 
     The test is that of the arms' mean slopes (Ard and Edland 2011). Nothing slows a decline that is none.
+
+    Parameters
+    ----------
+    ratio : float
+        This is the mean decline, divided by the standard deviation of one person's fitted slope.
+
+    Returns
+    -------
+    enrolled : float
+        It is infinite unless the ratio is positive.
     """
     return _both_arms(math.sqrt(2) * (_Z_LEVEL + _Z_POWER) / (EFFECT * ratio)) if ratio > 0 else math.inf
 

@@ -15,7 +15,16 @@ LINE = np.dtype([(name, float) for name in ("slope", "time", "spread", "squares"
 
 
 def fit_line(years: np.ndarray, values: np.ndarray) -> np.void:
-    """Return the `LINE` that least squares fits to values at two or more different times."""
+    """Return the `LINE` that least squares fits to values at two or more different times.
+
+    Parameters
+    ----------
+    years, values : ndarray of shape (n_visits,)
+
+    Returns
+    -------
+    line : record of `LINE`
+    """
     values = values - values[0]  # so that equal values have a slope of exactly 0
     times, values = years - years.mean(), values - values.mean()
     spread = times @ times
@@ -24,17 +33,35 @@ def fit_line(years: np.ndarray, values: np.ndarray) -> np.void:
 
 
 class SlopeVariance(NamedTuple):
-    """This holds the variance of people's true slopes, and that of a score around its line."""
+    """This record holds the two parts of a fitted slope's variance.
+
+    Attributes
+    ----------
+    between : float
+        This is the variance of people's true slopes.
+    residual : float
+        This is the variance of a score around its line.
+    """
 
     between: float
     residual: float
 
     @classmethod
     def of(cls, lines: np.ndarray, shares: np.ndarray | None = None) -> "SlopeVariance":
-        """Estimate both from (n_rows,) lines, of which each stands for its share of one person.
+        """Estimate both parts from people's lines.
 
         The residuals are pooled, and `between` brings the slopes' chi-squared to its degrees of freedom (Paule and
         Mandel 1982). Lines through two scores have no residuals, and then all variance is taken for noise.
+
+        Parameters
+        ----------
+        lines : ndarray of `LINE`, shape (n_rows,)
+        shares : ndarray of shape (n_rows,), optional
+            Each line stands for this share of one person. The default is 1.
+
+        Returns
+        -------
+        SlopeVariance
         """
         shares = np.ones(len(lines)) if shares is None else shares
         slopes = lines["slope"]
@@ -54,11 +81,32 @@ class SlopeVariance(NamedTuple):
         return cls(optimize.brentq(lambda between: excess(between, residual) - 1, least, most, xtol=least), residual)
 
     def at(self, spread: np.ndarray) -> np.ndarray:
-        """Return the variance of slopes whose times have these spreads. Where nothing varies, all are equal."""
+        """Return the variance of fitted slopes. Where nothing varies, all are equal.
+
+        Parameters
+        ----------
+        spread : ndarray
+            This is the sum of squares of each slope's times about their mean.
+
+        Returns
+        -------
+        variance : ndarray
+        """
         return self.between + self.residual / spread if any(self) else np.ones(np.shape(spread))
 
 
 def precisions(lines: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """Return each slope's inverse variance. Only the rows `among` estimate it, and theirs have a mean of 1."""
+    """Return each slope's inverse variance.
+
+    Parameters
+    ----------
+    lines : ndarray of `LINE`, shape (n_rows,)
+    among : ndarray of int, or slice
+        Only these rows estimate the variances, and their precisions have a mean of 1. By default all rows do.
+
+    Returns
+    -------
+    precisions : ndarray of shape (n_rows,)
+    """
     inverse = 1 / SlopeVariance.of(lines[among]).at(lines["spread"])
     return inverse / inverse[among].mean()

@@ -58,7 +58,9 @@ def test_a_model_of_conversion_reads_the_same_visits_with_and_without_diagnoses(
 
 @pytest.mark.parametrize(("question", "column"), [({}, "diagnosis"), ({"predict": "ADAS13"}, "ADAS13")])
 def test_a_model_of_change_reads_visits_whose_outcome_is_missing_or_has_changed(question, column):
-    model = only_model(evaluate(panel(assays(n_visits=2)), change=True, features="panel", folds=2, **question))
+    training = assays(n_visits=2)
+    training["ADAS13"] = training.groupby("participant_id")["ADAS13"].transform("first")
+    model = only_model(evaluate(panel(training), change=True, features="panel", folds=2, **question))
     new = assays(3, n_visits=3, seed=1)
     new.loc[[2, 6], column] = np.nan
     new.loc[5, "diagnosis"] = "AD"

@@ -125,7 +125,7 @@ def test_the_report_plans_a_trial_for_a_rise_in_plain_words(result, tmp_path):
     assert jargon_in(page) == [text for text in read_in(page) if "scan" in text] == []
     (methods,) = tmp_path.glob("group/*/methods.md")
     assert_bibliography_matches(methods.read_text(), methods.with_name("references.bib").read_text())
-    assert_frame_equal(bidsapp.Result.read(methods.parent).tables["enrichment"], result.tables["enrichment"])
+    assert_frame_equal(bidsapp.Result.read(tmp_path).tables["enrichment"], result.tables["enrichment"])
 
 
 def test_a_ridge_is_fitted_and_left_out_under_the_precisions():

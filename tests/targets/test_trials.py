@@ -76,7 +76,8 @@ def test_decline_is_planned_for_the_trials_own_visits_in_the_direction_of_the_da
     for row in table.itertuples():
         own = lines[sign * row.threshold <= SCORES]
         residual = own["squares"].sum() / own["freedom"].sum()
-        pooled = combine_effects(own["slope"], residual / own["spread"], method_re="iterated", atol=1e-9)
+        # With a tighter tolerance, statsmodels can overshoot by rounding, and then returns a variance of 0.
+        pooled = combine_effects(own["slope"], residual / own["spread"], method_re="iterated", atol=1e-5)
         sd = np.sqrt(pooled.tau2 + residual / (2 * 0.75**2))
         in_arm = NormalIndPower().solve_power(
             0.25 * abs(pooled.mean_effect_re) / sd, alpha=0.025, power=0.8, alternative="larger"

@@ -297,7 +297,7 @@ class TimeToEvent(Target):
         firsts = {visit.person: visit for visit in reversed(cohort.visits)}.values()
         if name := self._competing_name(cohort):
             count = sum(map(_had_competing, firsts))
-            source = (columns or self.columns or [cohort.label_column])[0]
+            source = [*columns, *self.columns, cohort.label_column][0]
             yield (
                 f"For {counted(count, 'person', 'people')}, {name} came before {self.event}, as the column "
                 f"{source} records it. That is a competing event, unless you turn it off (--competing none)."
