@@ -89,10 +89,8 @@ def sets_hold(dataset):
 
 def intervals_hold(dataset, column):
     results = []
-    for target, limits, scores, truth in halves(
-        dataset, {"predict": column, "features": "subcortical"}, OUTCOME_HALVES
-    ):
-        low, high = answers(target.answers).values()
+    for target, answers, truth in halves(dataset, {"predict": column, "features": "subcortical"}, OUTCOME_HALVES):
+        low, high = answers(target.answers)[["interval_low", "interval_high"]].to_numpy().T
         results.append([np.mean((low <= truth) & (truth <= high)), np.mean(high - low)])
     coverage, width = np.mean(results, axis=0)
     print(f"oasis1, {column}, {OUTCOME_HALVES} halves: intervals cover {coverage:.1%}, and are {width:.1f} wide")

@@ -14,6 +14,7 @@ from bidsapp.clinical.freesurfer_names import is_subject_column, is_whole_brain_
 from bidsapp.clinical.tables import column_key
 
 _QC = "(overall|temp|front|par|insula|occ|bg|cwm|vent|[lr]hip|hippo|mri|fs|t1|visual|scan|image)?qc"
+DEATH_WORDS = "deaths?|dead|died|deceased|mort(?:ality|stat)|vital ?stat(?:us)?|alive|dod|dth|nacc(?:died|yod|dage)"
 # Regular expressions for a name's words, in lower case and joined by spaces. Each must match whole words, and one
 # between ^ and $ the whole name. The first role that fits wins.
 _NAMES = {
@@ -38,8 +39,8 @@ _NAMES = {
     Role.TEST: (),
     Role.OUTCOME: (
         *("dx", "diagnos[a-z]+", "dementia", "demented", "outcome", "event", "incident", "censor(ed|ing)?", "cnsr"),
-        *("conver(ts?|ted|ter|sion)", "progress(ed|or|ion)", "decline", "follow ?up", "fu", "(time|years) to"),
-        *("death", "died", "dead", "deceased", "dod", "mortality", "vital ?status", "survival"),
+        *("conver(ts?|ted|ter|sion)", "progress(ed|or|ion)", "decline(rs?)?", "follow ?up", "fu", "(time|years) to"),
+        *(rf"(\w*to|tt)?({DEATH_WORDS})(\d\w*|date|dtc?|fl|age|time|days?|months?|years?)?", "survival"),
         *("onset", "(disease|illness|symptom) duration"),
         "age ?(at ?)?(dem(entia)?|dx|diag(nosis)?|death|onset|event|conv(ersion)?|censor(ing)?|exit)",
         "^(status|stage|class|label|target|case|patient|dem|conv)$",
@@ -66,7 +67,7 @@ _PATTERNS = {role: re.compile(rf"\b({'|'.join(words)})\b") for role, words in _N
 _MERGE_SUFFIX = re.compile(r"([_.][xy]|\.\d)$")  # what pandas and R add to a name that two tables share
 # Words that are harmless in other questions. Whoever has many visits was followed for long.
 _LATER = re.compile(
-    r"\b(last|latest|final|(n|no|num|number|total) ?(of )?visits|visit count|"
+    r"\b(last|latest|final|^(slope|change)$|(n|no|num|number|total) ?(of )?visits|visit count|"
     r"(year|yr|month) ?0*[1-9]\d*|(visit|wave) ?0*([2-9]|[1-9]\d+))\b"
 )
 # (1.5), 1.5-, 1.5% and 1.5 pg/ml

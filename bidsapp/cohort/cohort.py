@@ -45,7 +45,7 @@ class StudyData:
     variables: Mapping[str, Lookup] = field(default_factory=dict)  # the usual covariates, and the visits' times
     further_columns: Mapping[str, Lookup | SheetColumn] = field(default_factory=dict)  # which an analysis may name
     courses: Courses = field(default_factory=Courses)  # their values at all of a person's clinical visits
-    endings: Mapping[str, Lookup] = field(default_factory=dict)  # the histories of the columns about death
+    endings: Mapping[str, Lookup] = field(default_factory=dict)  # the histories of the columns that may hold deaths
     known_names: Mapping[str, str] = field(default_factory=dict)  # the known variable that a `column_key` means
     row_digests: Mapping[str, str] = field(default_factory=dict)  # of everyone in the tables, whoever was chosen
 

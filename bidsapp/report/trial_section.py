@@ -62,7 +62,7 @@ def trial_methods(contrast: ContrastSummary) -> Iterator[str]:
         basis = f"{percent(EFFECT)} fewer who {endpoint.happens}, by the normal test of two proportions"
     yield (
         f"For each share of the people, taken from the worst held-out score on, a trial with {_DESIGN} was sized to "
-        f"find {basis}, with no allowance for dropout."
+        f"find {basis}, not counting those who {endpoint.uncounted}."
     )
 
 
@@ -88,7 +88,7 @@ def _in_words(view: ContrastView, rows: pd.DataFrame) -> str:
     for position in np.flatnonzero(np.isclose(rows["share"], TOLD_SHARE)).tolist():
         share = percent(rows["share_admitted"].iloc[position])
         text += f"; one that admits the {share} with the worst outlook {needs(position, *_VERBS)}"
-    return f"{text}."
+    return f"{text} (not counting those who {endpoint.uncounted})."
 
 
 def _count(row: pd.Series, name: str) -> str:

@@ -1,6 +1,6 @@
 """Finds the columns that would give the answer away, and takes them out of the blocks."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +22,8 @@ from bidsapp.targets.base import Target
 
 _LEAST_ROWS = 12  # for a column to rise with another by no accident
 _AS_GOOD_AS_EQUAL = 0.95  # a correlation that leaves room for ages in whole years
+_PARTS_TRIED = 10
+_ROUNDED = 0.15  # of the SD of a ratio's logarithm
 _OF_THE_ANSWER = (Role.LABEL_COPY, Role.ONE_GROUP, Role.SEPARATES, Role.OUTCOME, Role.EVENT, Role.LAST_CONTACT)
 
 
@@ -131,6 +133,11 @@ def refuse_leaks(cohort: Cohort, covariates: Iterable[str], target: Target, opti
             raise InputError(f"The covariate {name} would give the answer away: {why}. {remedy}.")
 
 
+def refuse_named_leaks(cohort: Cohort, target: Target) -> None:
+    """Refuse a leak in any role, since adjusting for one would put it into every feature."""
+    refuse_leaks(cohort, cohort.named_covariates, target, "--adjust, --baseline and --match-on")
+
+
 def _why_it_tells_the_groups(cohort: Cohort, covariate: str, target: Target) -> str | None:
     """Judge a covariate as a table's columns are judged, by each person's first visit."""
     if len(target.groups) < 2:
@@ -150,6 +157,36 @@ def is_as_good_as(values: np.ndarray, truth: np.ndarray) -> bool:
     return _recodes(values, truth) or _runs_with(values, truth) or _runs_with(-values, truth)
 
 
+def columns_as_good_as(cohort: Cohort, features: Sequence[str], numbers: np.ndarray) -> set[str]:
+    """Return the features that all but repeat each visit's number: alone, or as two whose ratio it is."""
+    rows = [visit.row for visit in cohort.visits]
+    tables = [cohort.block_tables[block].values for block in blocks_in_use(cohort, features)]
+    columns = {
+        name: values for table in tables for name, values in zip(table, table.to_numpy(float)[rows].T, strict=True)
+    }
+    found = {name for name, values in columns.items() if is_as_good_as(values, numbers)}
+    others = {name: values for name, values in columns.items() if name not in found}
+    return set(map(str, found | _parts_of_ratio(others, numbers)))
+
+
+def _parts_of_ratio(columns: Mapping[Hashable, np.ndarray], numbers: np.ndarray) -> set[Hashable]:
+    """One part of a ratio goes with it, so each of the columns that do so most is tried against all the others."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.ma.masked_invalid(np.log([numbers, *columns.values()]))
+    ratio, logs = logs[0], logs[1:]
+    if not columns or ratio.count() < _LEAST_ROWS:
+        return set()
+    strengths = abs((logs * (ratio - ratio.mean())).mean(axis=1)) / logs.std(axis=1)
+    names = list(columns)
+    for first in np.argsort(-strengths.filled(0))[:_PARTS_TRIED]:
+        for sign in (1, -1):
+            errors = sign * (logs[first] - logs) - ratio
+            is_exact = (errors.std(axis=1) < _ROUNDED * ratio.std()).filled(False)
+            for second in np.flatnonzero(is_exact & (errors.count(axis=1) >= _LEAST_ROWS)):
+                return {names[first], names[second]}
+    return set()
+
+
 def restating_columns(cohort: Cohort, features: Sequence[str], target: Target, numbers: np.ndarray) -> set[str]:
     """Return the features that all but repeat each visit's number, or the class that the target makes of it.
 
@@ -158,16 +195,12 @@ def restating_columns(cohort: Cohort, features: Sequence[str], target: Target, n
     rows = [visit.row for visit in cohort.visits]
     firsts = np.unique([visit.person for visit in cohort.visits], return_index=True)[1]
     classes = target.group_codes(np.array([target.outcome_of(cohort.visits[row]) for row in firsts]))
-    found = set()
+    found = columns_as_good_as(cohort, features, numbers)
     for block in blocks_in_use(cohort, features):
         table, entries = cohort.block_tables[block].values, cohort.entries_of(block)
-        values = table.to_numpy(float)[rows].T
-        verdicts = roles_by_values(values[:, firsts], classes)
-        copies = {position for position, (role, _) in verdicts.items() if role in _OF_THE_ANSWER}
-        for position, name in enumerate(table.columns.tolist()):
-            is_declared = name in entries and entries[name].is_declared
-            if is_as_good_as(values[position], numbers) or (position in copies and not is_declared):
-                found.add(name)
+        verdicts = roles_by_values(table.to_numpy(float)[rows].T[:, firsts], classes)
+        copies = (table.columns[position] for position, (role, _) in verdicts.items() if role in _OF_THE_ANSWER)
+        found |= {name for name in copies if not (name in entries and entries[name].is_declared)}
     return found
 
 
@@ -179,7 +212,16 @@ def foretelling_columns(cohort: Cohort, features: Sequence[str]) -> set[str]:
 
 def why_not_known_at_scan(cohort: Cohort, covariate: str) -> str | None:
     """Say so if a covariate is of a later visit, or named like an outcome."""
-    return "it seems to come from after the scan" if _foretells(covariate, cohort.entry_of(covariate)) else None
+    why = "it seems to come from after the scan, as no dictionary gives it the role measurement"
+    return why if _foretells(covariate, cohort.entry_of(covariate)) else None
+
+
+def why_not_known_before_follow_up(cohort: Cohort, covariate: str) -> str | None:
+    """Say so too if a covariate tells how long people were followed. The outcomes must have a `time`."""
+    values = pd.to_numeric(cohort.covariates[covariate], errors="coerce")
+    if follow_up_columns(cohort, [values.set_axis([visit.row for visit in cohort.visits]).to_frame()]):
+        return "it holds how long people were followed, or their age by then"
+    return why_not_known_at_scan(cohort, covariate)
 
 
 def _foretells(name: str, entry: Column) -> bool:

@@ -28,6 +28,7 @@ class Endpoint(ABC):
     """An endpoint is what a trial would measure."""
 
     measure: str  # in enrichment.tsv
+    uncounted: str  # what the people do whom a trial must add to those planned
 
     @abstractmethod
     def worse(self, predictions: Predictions) -> int | None:
@@ -44,6 +45,7 @@ class EventEndpoint(Endpoint):
 
     happens: str
     is_case: bool = True
+    uncounted: str = "drop out"
 
     measure = "event rate"
 
@@ -68,6 +70,7 @@ class SlopeEndpoint(Endpoint):
     years: float
 
     measure = "yearly change"
+    uncounted = "drop out or die"
 
     @property
     def schedule(self) -> np.ndarray:

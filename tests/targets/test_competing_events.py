@@ -64,6 +64,13 @@ LAYOUTS = {
         t.assign(dementia=np.array(["censored", "AD", "died without dementia"])[codes_of(t)]).drop(columns="death"),
         COLUMNS,
     ),
+    "a short name": lambda t: (t.rename(columns={"death": "DTHFL"}), COLUMNS),
+    "the living": lambda t: (t.assign(alive=1 - t.pop("death")), COLUMNS),
+    "reasons": lambda t: (t.assign(exit_reason=t.pop("death").map({0: "Moved away", 1: "Died"})), COLUMNS),
+    "yes or empty": lambda t: (t.assign(years_to_death=timed(t).fillna(9), death=t.death.where(t.death == 1)), COLUMNS),
+    "beside a symptom": lambda t: (t.assign(thoughts_of_death=np.arange(len(t)) % 2), COLUMNS),
+    "a negated status": lambda t: (t.assign(dementia=t.dementia.map({0: "No dementia", 1: "Dementia"})), COLUMNS),
+    "a registry": lambda t: (t.assign(years_to_death=timed(t).fillna(t.years + 1)[:-1]).drop(columns="death"), COLUMNS),
     "three dates": lambda t: (
         t.assign(
             scan_date=START.date(),
@@ -83,7 +90,7 @@ def test_each_way_of_recording_deaths_in_columns_gives_the_same_outcomes(layout)
     found, target, cohort = planned(bidsapp.Dataset.from_frame(frame), **options)
     assert found["event"].tolist() == codes_of(table).tolist()
     assert_allclose(found["time"], table["years"], atol=0.011)
-    assert target.competing == {"a named column": "stroke", "a named code": "dementia 2"}.get(layout, "death")
+    assert target.competing == {"a named column": "stroke", "a named code": "status 2"}.get(layout, "death")
     assert list(cohort.specs) == ["subcortical"]
 
 
@@ -111,6 +118,20 @@ def test_each_way_of_recording_deaths_among_visits_gives_the_same_outcomes(layou
     found, target, _ = planned(bidsapp.Dataset.from_frame(visits), time_to="AD")
     assert found["event"].tolist() == codes_of(table).tolist() and target.competing == "death"
     assert_allclose(found["time"], table["years"])
+
+
+def test_a_death_before_the_second_visit_counts_and_a_time_may_count_down():
+    table = with_deaths()
+    table["left"] = timed(table)
+    visits = with_visits(table.drop(columns=["death", "left"]))
+    left = visits["participant_id"].map(table.set_index("participant_id")["left"])
+    dead = table["participant_id"][codes_of(table) == 2]
+    is_seen = ~visits["participant_id"].isin(dead) | visits["participant_id"].duplicated(keep="last")
+    flagged, _, _ = planned(bidsapp.Dataset.from_frame(visits.assign(died=1 * left.notna())[is_seen]), time_to="AD")
+    assert flagged["event"].tolist() == codes_of(table).tolist()
+    counting_down = visits.assign(years_to_death=left - visits.groupby("participant_id").cumcount())[is_seen]
+    found, _, _ = planned(bidsapp.Dataset.from_frame(counting_down), time_to="AD")
+    assert_allclose(found["time"], table["years"], atol=0.011)
 
 
 def test_a_sidecar_says_what_the_statuses_mean(tmp_path):
@@ -143,6 +164,11 @@ def test_a_death_long_after_the_last_contact_ends_no_follow_up_and_death_can_be_
     [
         (lambda t: t.assign(dementia=codes_of(t)), {}, "'2' as dementia.*--competing 2"),
         (lambda t: t.assign(death=t.death + 1), {}, "column death .* holds 1, 2.*--competing none"),
+        (lambda t: t.assign(age_at_death=t.age + t.years + 0 * t.pop("death")), {}, "everyone died"),
+        (lambda t: t.assign(dod=as_dates(timed(t))).drop(columns="death"), {}, "dod has nothing to count from"),
+        (lambda t: t.rename(columns={"death": "vital_status"}), {}, "which of its codes means dead"),
+        (lambda t: t.rename(columns={"death": "thoughts_of_death"}), {}, "may record who died"),
+        (lambda t: t, {"baseline": ["death"]}, "death would give the answer away"),
         (lambda t: t, {"competing": "deaht"}, "neither a column nor a value of dementia.*death"),
         (lambda t: t, {"competing": "dementia"}, "names the outcome itself"),
         (lambda t: t, {"horizon": [2, 40]}, "horizon of 40 years lies beyond"),

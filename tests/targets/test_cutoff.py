@@ -107,6 +107,14 @@ def test_what_restates_the_number_is_neither_a_feature_nor_a_covariate():
         planned(table[["tau_bl", "suvr"]], "tau_bl>24")
 
 
+def test_the_two_parts_of_a_ratio_are_no_features():
+    table = clinic().drop(columns="centiloid")
+    table["abeta40"] = np.random.default_rng(1).normal(12000, 2500, len(table)).round()
+    table["abeta42"] = (table["ratio"] * table["abeta40"]).round()
+    cohort = planned(table.round({"ratio": 3}), "ratio<0.09").cohort
+    assert [name for block in cohort.specs for name in cohort.table_of(block)] == ["ptau217"]
+
+
 def test_a_cutoff_that_divides_nobody_is_refused():
     table = clinic()
     span = f"{table.centiloid.min():g} to {table.centiloid.max():g}"

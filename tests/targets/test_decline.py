@@ -167,6 +167,14 @@ def test_nothing_from_after_the_scan_is_a_feature_or_a_covariate():
             planned(table, covariates=covariate)
 
 
+@pytest.mark.parametrize("first_month", [0, 1])
+def test_a_column_that_holds_the_slopes_already_is_no_feature(first_month):
+    table = visits()
+    scores = table.query("month >= @first_month").groupby("participant_id").filter(lambda own: len(own) > 1)
+    table["tempo"] = table["participant_id"].map(-12 * slopes_of(scores)).round(1)
+    assert planned(table).cohort.table_of("features").columns.tolist() == ["marker"]
+
+
 def test_a_saved_model_answers_after_one_visit_and_is_judged_after_more(tmp_path):
     model = reloaded(evaluate(bidsapp.Dataset.from_frame(visits()), decline="ADAS", covariates="ADAS"), tmp_path)
     others = visits(seed=1)

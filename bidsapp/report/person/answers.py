@@ -197,7 +197,10 @@ class Wording(ABC):
         call = self.call(VisitAnswer.of(own))
         gave = self._validated(call) if has_zone(points) else self._card.validated_at(points[0])
         thresholds = "thresholds" if has_zone(points) else "threshold"
-        validated = f" (in validation: {gave})" if gave else ""
+        # A model keeps its thresholds at another horizon.
+        cases, trained_on = self._target.sides, self._card.asked.sides
+        among = f", for {trained_on[0]}" if trained_on and trained_on != cases else ""
+        validated = f" (in validation{among}: {gave})" if gave else ""
         yield f"At the {thresholds} for {aims_in_words(points)}, the call is {call}{validated}."
         yield from self._meaning_of(call)
         # An adapted site has other thresholds, which may differ with age.
@@ -562,7 +565,7 @@ class _TimeWording(Wording):
         target = self._target
         covariates = in_words(covariate_spec(name).title for name in self._card.risk_covariates)
         if pd.notna(row["risk_low"]):
-            uses = f" Beside the score, it rests on {covariates}."
+            uses = f" Beside the score, risks use {covariates} where known."
             yield f"Its 95% interval is {chances(row['risk_low'], row['risk_high'])}.{uses if covariates else ''}"
         if pd.notna(row["competing_risk"]):
             first = f"The chance that {target.competing} comes first is {chance(row['competing_risk'])}."

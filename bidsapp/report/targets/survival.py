@@ -31,7 +31,7 @@ def meaning_of_risks(target: TimeToEvent) -> str:
     """Say what the risks are the chances of."""
     if target.competing:
         return f"A risk is the chance of {target.event} before {target.competing}."
-    cause = "Death counts as censoring" if target.competing_option else "No death is recorded"
+    cause = "Death counts as censoring" if target.competing_option else "No death is recorded in the training study"
     return (
         f"{cause}, so these are risks for someone who stays alive. Where many die first, fewer will ever reach "
         f"{target.event}."
@@ -225,6 +225,7 @@ class SurvivalPresentation(Presentation):
     def learning(self, contrast: ContrastSummary) -> Iterator[str]:
         yield "Every model learned the martingale residuals of the null model (Therneau 1990)."
         yield from self.probabilities(contrast.risk_covariates)
+        yield "Intervals of risks allow for the errors of the hazards, of the coefficients and of the score itself."
 
     def probabilities(self, covariates: Sequence[str]) -> Iterator[str]:
         inputs = in_words(["the held-out training scores", *(covariate_spec(name).title for name in covariates)])
@@ -237,7 +238,6 @@ class SurvivalPresentation(Presentation):
                 f"A second such model, of {self.target.competing}, made these absolute risks from the two "
                 "cause-specific hazards (Benichou 1990)."
             )
-        yield "Intervals of risks allow for the errors of the hazards, of the coefficients and of the score itself."
 
     def metrics(self, contrast: ContrastSummary) -> Iterator[str]:
         target = self.target

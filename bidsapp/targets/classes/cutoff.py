@@ -16,7 +16,7 @@ from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
 from bidsapp.targets.base import Controls, Request, Target, TargetTraits, TargetWording, require_clear_columns
 from bidsapp.targets.classes.target import Classes
-from bidsapp.targets.leakage import holds_words_of, is_as_good_as, refuse_leaks, restating_columns, without_leaks
+from bidsapp.targets.leakage import holds_words_of, is_as_good_as, refuse_named_leaks, restating_columns, without_leaks
 from bidsapp.targets.operating_points import NEGATIVE, POSITIVE
 
 _FLAG = "--cutoff"
@@ -144,8 +144,7 @@ class Cutoff(Classes):
         return None
 
     def checked_against(self, cohort: Cohort) -> Cohort:
-        """Refuse a copy of the number in any role, since adjusting for one would put it into every feature."""
-        refuse_leaks(cohort, cohort.named_covariates, self, "--adjust, --baseline and --match-on")
+        refuse_named_leaks(cohort, self)
         return cohort
 
     def for_change(self, cohort: Cohort) -> Cohort:

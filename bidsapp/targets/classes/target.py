@@ -257,7 +257,9 @@ class Classes(Target):
     def endpoint(self) -> EventEndpoint | None:
         classes = [{standard_diagnosis(label) for label in labels or [name]} for name, labels in self.labels.items()]
         is_prognosis = classes in ([{CONVERTING}, {STABLE}], [{STABLE}, {CONVERTING}])
-        return EventEndpoint("convert to dementia", CONVERTING in classes[0]) if is_prognosis else None
+        return (
+            EventEndpoint("convert to dementia", CONVERTING in classes[0], "drop out or die") if is_prognosis else None
+        )
 
     def as_record(self) -> dict[str, Any]:
         record = {"kind": self.kind, "labels": {name: sorted(labels) for name, labels in self.labels.items()}}

@@ -26,7 +26,14 @@ from bidsapp.settings import DEFAULT_HORIZON
 from bidsapp.stats.slopes import fit_line
 from bidsapp.targets.base import Request, Target, TargetTraits, TargetWording, require_clear_columns
 from bidsapp.targets.decline.scoring import DeclineScorer
-from bidsapp.targets.leakage import follow_up_columns, foretelling_columns, why_not_known_at_scan, without_leaks
+from bidsapp.targets.leakage import (
+    columns_as_good_as,
+    follow_up_columns,
+    foretelling_columns,
+    refuse_named_leaks,
+    why_not_known_before_follow_up,
+    without_leaks,
+)
 from bidsapp.targets.number.target import Number, NumberAnswers
 from bidsapp.targets.trials import SlopeEndpoint
 
@@ -106,7 +113,7 @@ class Decline(Number):
         target = cls(column, cohort.covariate_name(column), horizon=request.horizon_years)
         cohort, target = target._with_slopes(target.known_beforehand(cohort))
         target._check_slopes(cohort, [name for name, years in wide.items() if np.isnan(years)])
-        leaking = follow_up_columns(_as_followed(cohort)) | foretelling_columns(cohort, request.blocks)
+        leaking = foretelling_columns(cohort, request.blocks) | _restating_columns(cohort, column, request.blocks)
         later = [name for name, years in wide.items() if years != 0]
         cohort = without_leaks(cohort, request.blocks, later, leaking.__contains__)
         cohort = cohort.without(NO_FOLLOW_UP, lambda visit: visit.outcome_note if visit.outcome is None else None)
@@ -126,13 +133,10 @@ class Decline(Number):
         return until_scan(cohort)
 
     def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
-        values = pd.to_numeric(cohort.covariates[covariate], errors="coerce")
-        table = values.set_axis([visit.row for visit in cohort.visits]).to_frame()
-        if follow_up_columns(_as_followed(cohort), [table]):
-            return "it holds how long people were followed, or their age by then"
-        return why_not_known_at_scan(cohort, covariate) or super().leak_in(cohort, covariate)
+        return why_not_known_before_follow_up(_as_followed(cohort), covariate) or super().leak_in(cohort, covariate)
 
     def checked_against(self, cohort: Cohort) -> Cohort:
+        refuse_named_leaks(cohort, self)
         n_unknown = sum(np.isnan(cohort.derived[FIRST_SCORE][visit.row]) for visit in cohort.visits)
         unknown = f"{n_unknown} of the people have no first {self.column}, so they were not matched on it."
         return cohort.noting(*later_values_notes(cohort), *[unknown] * bool(n_unknown))
@@ -188,6 +192,15 @@ class Decline(Number):
             )
         if len(slopes) > 1 and np.ptp(slopes) <= _ROUNDING * np.abs(slopes).max():
             raise InputError(f"{self.column} changes alike in everyone, if at all. Give --decline another column.")
+
+
+def _restating_columns(cohort: Cohort, column: str, features: Sequence[str]) -> set[str]:
+    """Return the features that hold the length of the follow-up, or a slope: ours, or that of all the scores."""
+    firsts = replace(cohort, visits=tuple({visit.person: visit for visit in reversed(cohort.visits)}.values()))
+    ours = np.array([visit.outcome for visit in firsts.visits], dtype=float)
+    of_all = np.array([fit_line(*own)["slope"] if len(own.years) > 1 else np.nan for own in firsts.courses_of(column)])
+    found = follow_up_columns(_as_followed(firsts))
+    return found | columns_as_good_as(firsts, features, ours) | columns_as_good_as(firsts, features, of_all)
 
 
 def _as_followed(cohort: Cohort) -> Cohort:

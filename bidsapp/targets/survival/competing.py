@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ import pandas as pd
 
 from bidsapp.clinical import cells
 from bidsapp.clinical.column_roles import words_of
-from bidsapp.clinical.deaths import is_about_death, is_death
+from bidsapp.clinical.deaths import is_about_death, is_death, mentions_death
 from bidsapp.clinical.dictionary import DATE, NONE, Column, Role
 from bidsapp.clinical.moments import DAYS_PER_YEAR, per_year
 from bidsapp.clinical.tables import column_key
@@ -20,8 +21,10 @@ from bidsapp.cohort.cohort import Cohort
 from bidsapp.errors import InputError, listing
 
 DEATH = "death"
-_YES = {"1", "yes", "y", "true"}
-_NO = {"0", "no", "n", "false", "alive", "living"}
+YES = {"1", "yes", "y", "true"}
+NO = {"0", "no", "n", "false"}
+_ALIVE = {"alive", "living"}
+_FEWEST_TO_JUDGE = 10  # people
 _AGE = re.compile(r"\bage|(death|naccd)age")
 _NOT_OUTCOMES = (Role.MEASUREMENT, Role.TEST, Role.COVARIATE, Role.BACKGROUND, Role.IGNORED)
 _CALENDAR_YEARS = (1900, 2200)
@@ -38,7 +41,8 @@ class Competing:
     asked : str or None
         The user named this column, label or code, or `NONE`. Death counts unasked.
     outcome_columns : sequence of str
-        These name the event itself, and then any column of its times. If the event is death, no other death counts.
+        These name the event itself, and then the column of its times or labels. If the event is death, no other
+        death counts.
     start : callable, optional
         It gives each scan's date, in days. By default those are the visits' own.
     """
@@ -64,45 +68,89 @@ class Competing:
     @cached_property
     def columns(self) -> list[str]:
         """Return the columns that record it."""
-        own = set(map(column_key, self.outcome_columns))
-        if self.is_off:
-            return []
-        found = [] if any(map(is_about_death, self.outcome_columns[:1])) else self._about_death
-        named = [name for name in self.cohort.study.columns if self.names(name)][:1]
-        return [name for name in dict.fromkeys([*named, *found]) if column_key(name) not in own]
+        named = [name for name in self.cohort.study.columns if self.names(name) and not self._is_own(name)][:1]
+        return [] if self.is_off else list(dict.fromkeys([*named, *self.death_columns]))
 
     @cached_property
-    def _about_death(self) -> list[str]:
-        entries = map(self.cohort.entry_of, filter(is_about_death, self.cohort.study.endings))
-        return [entry.name for entry in entries if not (entry.is_declared and entry.stated.role in _NOT_OUTCOMES)]
+    def death_columns(self) -> list[str]:
+        """Return the columns that record deaths. One that only may do so is asked about, unless another does."""
+        if self.is_off or any(map(is_about_death, self.outcome_columns[:1])):
+            return []
+        entries = [self.cohort.entry_of(name) for name in self.cohort.study.endings if not self._is_own(name)]
+        entries = [entry for entry in entries if not (entry.is_declared and entry.stated.role in _NOT_OUTCOMES)]
+        found = [
+            entry.name
+            for entry in entries
+            if is_about_death(entry.name) or any(map(is_death, self._meanings_in(entry).unique()))
+        ]
+        for entry in () if found or self.asked else entries:
+            if entry.units == DATE or self._flags_in(entry) is not None:
+                raise InputError(
+                    f"The column {entry.name} may record who died. If so, add --competing {shlex.quote(entry.name)}. "
+                    "Otherwise add --competing none."
+                )
+        # Beside the year of a death, its month and day are no times since the scan.
+        has_year = any("year" in words_of(name).split() for name in found)
+        return [name for name in found if not (has_year and {"month", "day"} & set(words_of(name).split()))]
 
     @cached_property
     def years(self) -> np.ndarray:
         """Return the years from each scan to it: infinite for those who did not have it, and NaN where unknown."""
-        of_death = [name for name in self.columns if is_about_death(name)]
-        other = [name for name in self.columns if name not in of_death]
-        deaths, others = self._years_by(of_death), self._years_by(other)
+        other = [name for name in self.columns if name not in self.death_columns]
+        deaths, others = self._years_by(self.death_columns), self._years_by(other)
         return np.where(np.isinf(deaths), others, np.where(np.isinf(others), deaths, np.fmin(deaths, others)))
+
+    def _is_own(self, column: str) -> bool:
+        return column_key(column) in map(column_key, self.outcome_columns)
 
     def _years_by(self, columns: list[str]) -> np.ndarray:
         """Join the columns of one event. A yes or no says who had it, and the most exact of the times says when."""
+        is_named = any(map(self.names, columns))
+        rows = range(len(self.cohort.visits))
         said, implied, times = [], [], []
         for entry in sorted(map(self.cohort.entry_of, columns), key=lambda entry: entry.units != DATE):
-            table = self._cells_of(entry.name)
-            flags = pd.Series([_as_flag(entry.levels.get(text, text), text) for text in table["label"]], table.index)
-            if flags.notna().all():
-                said.append(flags)
-                times.append(table["years"][flags.to_numpy() == 1])
-            else:
-                times.append(self._as_years(entry, table["label"]))
+            table, flags = self._cells_of(entry.name), self._flags_in(entry)
+            if flags is None:
+                years = self._as_years(entry, table, is_needed=self.names(entry.name) or not is_named)
+                # A time that counts down from each visit is longest at the first.
+                times.append(years.groupby(level=0).max())
                 implied.append(pd.Series(1.0, times[-1].index))
+            elif self.names(entry.name) or not is_named:
+                # Where a column only ever says yes, an empty cell says no.
+                said.append(flags.groupby(level=0).max().reindex(rows, fill_value=0 if flags.all() else np.nan))
+                times.append(table["years"][flags.to_numpy() == 1].groupby(level=0).min())
 
         def by_visit(parts: list[pd.Series], how: str) -> pd.Series:
-            values = pd.concat([pd.Series(), *parts]).astype(float)
-            return values.groupby(level=0).agg(how).reindex(range(len(self.cohort.visits)))
+            return pd.concat([pd.Series(), *parts]).astype(float).groupby(level=0).agg(how).reindex(rows)
 
-        has_had = by_visit(said, "max").fillna(by_visit(implied, "max"))
-        return np.where(has_had == 1, by_visit([part.groupby(level=0).min() for part in times], "first"), np.inf)
+        has_had, years = by_visit(said, "max").fillna(by_visit(implied, "max")) == 1, by_visit(times, "first")
+        if has_had.any() and not is_named:
+            if has_had.all() and len({visit.person for visit in self.cohort.visits}) >= _FEWEST_TO_JUDGE:
+                raise _unclear(columns, "says that everyone died. Empty the cells of the living", "if all did die")
+            if not said and years.isna().all():
+                problem = "has nothing to count from. Give the date of each scan, or the age at it"
+                raise _unclear(columns, problem, "to put each death at the end of the person's follow-up")
+        return np.where(has_had, years, np.inf)
+
+    def _meanings_in(self, entry: Column) -> pd.Series:
+        return self._cells_of(entry.name)["label"].map(lambda text: entry.levels.get(text, text))
+
+    def _flags_in(self, entry: Column) -> pd.Series | None:
+        """Return 1 for each cell that says yes and 0 for the others, or None if the column holds something else."""
+        meanings = self._meanings_in(entry)
+        if deaths := list(filter(mentions_death, meanings.unique())):
+            return meanings.isin(deaths).astype(float)
+        texts = self._cells_of(entry.name)["label"]
+        meant, own = (part.map(lambda text: text.casefold().removesuffix(".0")) for part in (meanings, texts))
+        words = meant.where(meant.isin(YES | NO | _ALIVE), own.to_numpy())
+        if not words.isin(YES | NO | _ALIVE).all():
+            return None
+        if "vital" in entry.name.casefold() and words.isin(YES).any():
+            raise InputError(
+                f"The column {entry.name} does not say which of its codes means dead. Write dead and alive in it, or "
+                "give its units in a --dictionary, as in 0=alive;1=dead."
+            )
+        return words.isin(YES if _ALIVE.isdisjoint(words_of(entry.name).split()) else NO).astype(float)
 
     def _cells_of(self, column: str) -> pd.DataFrame:
         """Return the person's cells as the fields of `Contact`, indexed by the position of each of their visits."""
@@ -117,9 +165,10 @@ class Competing:
         rows = [row for row, history in enumerate(histories) for _ in history]
         return pd.DataFrame([cell for history in histories for cell in history], rows, Contact._fields)
 
-    def _as_years(self, entry: Column, texts: pd.Series) -> pd.Series:
+    def _as_years(self, entry: Column, table: pd.DataFrame, *, is_needed: bool) -> pd.Series:
         """Read dates, calendar years, ages, or times since the scan. What cannot be counted from the scan is NaN."""
-        texts = texts[~texts.str.casefold().isin(_NO - {"0"})]
+        table = table[~table["label"].str.casefold().str.removesuffix(".0").isin(NO | _ALIVE)]
+        texts = table["label"]
         rows = texts.index.to_numpy()
         numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").to_numpy(dtype=float)
         are_numbers = np.isfinite(numbers).all()
@@ -138,8 +187,8 @@ class Competing:
         ):
             years = numbers + 0.5 - 1970 - self._start[rows] / DAYS_PER_YEAR
         elif are_numbers and units:
-            years = np.where(numbers > 0, numbers / units, -np.inf)
-        elif self.asked and not self.names(entry.name) and is_about_death(self.asked):
+            years = np.where(numbers > 0, numbers / units + table["years"].fillna(0).to_numpy(float), -np.inf)
+        elif not is_needed:
             return pd.Series()  # the user has said which column to trust
         else:
             raise InputError(
@@ -157,9 +206,5 @@ class Competing:
         )
 
 
-def _as_flag(meaning: str, text: str) -> float:
-    """Return 1 or 0 for a cell that says yes or no, by what its code means or else by itself. Others give NaN."""
-    for word in (meaning.casefold(), text.casefold().removesuffix(".0")):
-        if word in _YES or word in _NO or is_death(word):
-            return float(word not in _NO)
-    return math.nan
+def _unclear(columns: Sequence[str], problem: str, purpose: str) -> InputError:
+    return InputError(f"The column {columns[0]} {problem}, or add --competing {shlex.quote(columns[0])} {purpose}.")

@@ -1,5 +1,7 @@
 """Reads a time to an event from two columns, one for who had it and one for when, and asks what they leave open."""
 
+import re
+import shlex
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -16,10 +18,11 @@ from bidsapp.clinical.variables import is_dementia
 from bidsapp.cohort.cohort import Cohort
 from bidsapp.errors import InputError, listing
 from bidsapp.stats.auc import auc
-from bidsapp.targets.survival.competing import Competing
+from bidsapp.targets.survival.competing import NO, YES, Competing
 
-_EVENT_WORDS = {"1", "yes", "true", "event"}
-_NO_EVENT_WORDS = {"0", "no", "false", "none", "censored", "alive"}
+_EVENT_WORDS = YES | {"event"}
+_NO_EVENT_WORDS = NO | {"none", "censored", "alive"}
+_NEGATION = re.compile(r"(no|not|non)\W?(event|dement\w+|conver\w+)|(event|dementia)\W?free")
 _UNITS = {1: "years", 12: "months", round(DAYS_PER_YEAR / 7): "weeks", round(DAYS_PER_YEAR): "days"}
 _NOT_THE_EVENT = {"cens", "censor", "censored", "censoring", "cnsr", "alive", "stable", "free", "no", "non", "not"}
 _LONGEST_YEARS = 60
@@ -90,8 +93,9 @@ class EventColumns:
         for text in (text for text, code in codes.items() if code is None):
             raise InputError(
                 f"{self._cohort.visits[texts.eq(text).argmax()].title} has '{text}' as {column}, which must be 1 or "
-                f"yes for the event, and 0 or no for none. If it means death, or another event that rules it out, "
-                f"add --competing {text}."
+                f"yes for the event, and 0 or no for none. If it means death, give the column the units "
+                f"{text}=death in a --dictionary. In training, --competing {shlex.quote(text)} names any event that "
+                "rules out the other."
             )
         if 1 not in codes.values() and not any(map(self.competing.names, rivals)):
             codes, rivals = codes | dict.fromkeys(rivals, 1.0), []  # death is the event itself
@@ -255,8 +259,10 @@ class EventColumns:
 def _event_code(meaning: str, text: str) -> float | None:
     """Return 1 or 0 for a status, by what its code means or else by itself, or None if it is neither."""
     for word in (meaning.casefold(), text.casefold()):
-        if word in _EVENT_WORDS or word in _NO_EVENT_WORDS or is_dementia(word):
-            return float(word not in _NO_EVENT_WORDS)
+        if word in _NO_EVENT_WORDS or _NEGATION.fullmatch(word):
+            return 0.0
+        if word in _EVENT_WORDS or is_dementia(word):
+            return 1.0
     return None
 
 

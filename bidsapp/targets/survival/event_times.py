@@ -22,6 +22,7 @@ from bidsapp.targets.survival.event_columns import EventColumns
 
 _LONGEST_YEARS = 50  # between two visits
 _LONGEST_UNSEEN = 3  # years from the last contact to a death, unless the study's visits lie further apart
+_AT_ONCE = 0.1  # years
 _BEFORE_MCI = re.compile("sc[di]|subjective.*|impairednotmci")
 
 
@@ -150,7 +151,7 @@ def _with_competing(time: EventTime, years: float, longest_unseen: float) -> Eve
     last_contact = 0.0 if time.outcome is None else float(time.outcome["time"])
     if years - last_contact > longest_unseen:
         return replace(time, has_late_death=True)
-    end = float(np.fmax(years, last_contact))
+    end = (last_contact or _AT_ONCE) if math.isnan(years) else float(max(years, last_contact))
     return EventTime(_outcome(COMPETING, end), f"had the competing event after {end:g} years") if end > 0 else time
 
 
@@ -183,6 +184,9 @@ def times_from_columns(cohort: Cohort, event_column: str, years_column: str, col
     for visit in (*cohort.visits, *(exclusion.visit for exclusion in cohort.left_out)):
         first_row[visit.person] = min(visit.row, first_row.get(visit.person, visit.row))
     n_different = lengths.groupby([visit.person for visit in cohort.visits]).nunique()
+    # Where many were followed until the day that they died, a later death came after the person had left the study.
+    unseen = (columns.competing_years - columns.years)[columns.has_event == 0]
+    runs_to_deaths = 3 * np.sum(unseen <= _AT_ONCE) > np.sum(unseen <= _LONGEST_UNSEEN)
 
     times = []
     for visit, is_event, years, competing in zip(
@@ -199,5 +203,5 @@ def times_from_columns(cohort: Cohort, event_column: str, years_column: str, col
             time = EventTime(None, f"{years_column} counts from an earlier visit than this one", NO_FOLLOW_UP)
         else:
             time = EventTime(_outcome(EVENT if is_event else CENSORED, years), "")
-        times.append(_with_competing(time, competing, _LONGEST_UNSEEN))
+        times.append(_with_competing(time, competing, _AT_ONCE if runs_to_deaths else _LONGEST_UNSEEN))
     return times

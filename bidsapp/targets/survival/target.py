@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator
 
 from bidsapp.clinical.deaths import is_about_death, is_death
@@ -20,7 +19,13 @@ from bidsapp.findings.people import FewAtHorizon
 from bidsapp.stats.survival import COMPETING, events_first, is_event
 from bidsapp.targets.base import FEWEST_FOR_VALIDATION, Controls, Request, Target, TargetWording, require_clear_columns
 from bidsapp.targets.labels import unmatched_names
-from bidsapp.targets.leakage import follow_up_columns, foretelling_columns, why_not_known_at_scan, without_leaks
+from bidsapp.targets.leakage import (
+    follow_up_columns,
+    foretelling_columns,
+    refuse_named_leaks,
+    why_not_known_before_follow_up,
+    without_leaks,
+)
 from bidsapp.targets.survival.answers import SurvivalAnswers
 from bidsapp.targets.survival.competing import DEATH, Competing
 from bidsapp.targets.survival.event_columns import EventColumns
@@ -192,12 +197,10 @@ class TimeToEvent(Target):
         return until_scan(cohort)
 
     def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
-        values = pd.to_numeric(cohort.covariates[covariate], errors="coerce")
-        if follow_up_columns(cohort, [values.set_axis([visit.row for visit in cohort.visits]).to_frame()]):
-            return "it holds how long people were followed, or their age by then"
-        return why_not_known_at_scan(cohort, covariate)
+        return why_not_known_before_follow_up(cohort, covariate)
 
     def checked_against(self, cohort: Cohort) -> Cohort:
+        refuse_named_leaks(cohort, self)
         outcomes = np.array([visit.outcome for visit in cohort.trainers])
         for horizon in self.horizons:
             has_event = is_event(outcomes) & (outcomes["time"] <= horizon)
@@ -293,7 +296,7 @@ class TimeToEvent(Target):
             )
         return cohort.noting(*notes, *self._competing_notes(cohort, competing.columns, time_of))
 
-    def _competing_notes(self, cohort: Cohort, columns: list[str], time_of: Mapping[Visit, EventTime]) -> Iterator[str]:
+    def _competing_notes(self, cohort: Cohort, columns: list[str], time_of: dict[Visit, EventTime]) -> Iterator[str]:
         firsts = {visit.person: visit for visit in reversed(cohort.visits)}.values()
         if name := self._competing_name(cohort):
             count = sum(map(_had_competing, firsts))
@@ -302,9 +305,10 @@ class TimeToEvent(Target):
                 f"For {counted(count, 'person', 'people')}, {name} came before {self.event}, as the column "
                 f"{source} records it. That is a competing event, unless you turn it off (--competing none)."
             )
-        if n_late := len({visit.person for visit, time in time_of.items() if time.has_late_death}):
+        first_times = {visit.person: time for visit, time in reversed(time_of.items())}
+        if n_late := sum(time.has_late_death for time in first_times.values()):
             yield (
-                f"For {counted(n_late, 'person', 'people')}, {name or DEATH} came years after the last contact, so "
+                f"For {counted(n_late, 'person', 'people')}, {name or DEATH} came well after the last contact, so "
                 f"{self.event} may have come first. Their follow-up ends at that contact."
             )
 
@@ -313,11 +317,11 @@ class TimeToEvent(Target):
         if not any(map(_had_competing, cohort.visits)):
             return ""
         named = self.competing_option or DEATH
-        if is_death(named) or is_about_death(named):
+        competing = self._competing(cohort)
+        if is_death(named) or is_about_death(named) or any(map(competing.names, competing.death_columns)):
             return DEATH
-        name = f"{self.event} {named}" if named.isdigit() else named
-        columns = self._competing(cohort).columns
-        has_deaths = any(map(is_about_death, columns)) or any(map(is_death, labels_in_histories(cohort)))
+        name = f"status {named}" if named.isdigit() else named
+        has_deaths = competing.death_columns or any(map(is_death, labels_in_histories(cohort)))
         return f"{name} or {DEATH}" if has_deaths else name
 
     def _check_competing(self, cohort: Cohort) -> None:
@@ -334,7 +338,7 @@ class TimeToEvent(Target):
             raise InputError(f"--competing {competing.asked} is neither a column nor {what}. {hint}")
 
     def _competing(self, cohort: Cohort) -> Competing:
-        return Competing(cohort, self.competing_option, self.columns or (self.event,))
+        return Competing(cohort, self.competing_option, self.columns or (self.event, cohort.label_column or self.event))
 
     def _event_columns(self, cohort: Cohort) -> EventColumns:
         return EventColumns(cohort, self.event, str(self.follow_up), self.competing_option)
