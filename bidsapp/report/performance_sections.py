@@ -186,10 +186,11 @@ def _slopes(view: ContrastView) -> Iterator[str]:
 
 
 def _fit_events(view: ContrastView) -> Iterator[str]:
+    n_fits = len(view.rows("fits", model=view.primary.name).filter(["repeat", "fold"]).drop_duplicates())
     for note, event in FIT_EVENTS.items():
         fits = view.rows("fits", model=view.primary.name, quantity=note)
         if len(fits) and fits["value"].any():
-            yield f"In {int(fits['value'].sum())} of the primary model's {len(fits)} fits, {event}."
+            yield f"In {int(fits['value'].sum())} of the primary model's {n_fits} fits, {event}."
 
 
 def _spread(view: ContrastView) -> Iterator[Item]:
