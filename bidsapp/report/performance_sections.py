@@ -185,8 +185,13 @@ def _slopes(view: ContrastView) -> Iterator[str]:
         )
 
 
+def _n_fits(notes: pd.DataFrame) -> int:
+    """Count the fits behind some rows of fits.tsv. An event may have rows only for the fits in which it happened."""
+    return len(notes.filter(["repeat", "fold"]).drop_duplicates())
+
+
 def _fit_events(view: ContrastView) -> Iterator[str]:
-    n_fits = len(view.rows("fits", model=view.primary.name).filter(["repeat", "fold"]).drop_duplicates())
+    n_fits = _n_fits(view.rows("fits", model=view.primary.name))
     for note, event in FIT_EVENTS.items():
         fits = view.rows("fits", model=view.primary.name, quantity=note)
         if len(fits) and fits["value"].any():
@@ -287,7 +292,7 @@ def _choices(view: ContrastView) -> Iterator[Table]:
         is_share = notes["quantity"].isin(halves if model is view.primary and view.summary.covariates else shares)
         by_quantity = (notes[is_share] if is_share.any() else notes).groupby("quantity", sort=False)["value"]
         texts = [
-            _choice(shares.get(note) or _setting(str(note)), values, is_share=note in shares)
+            _choice(shares.get(note) or _setting(str(note)), values, _n_fits(notes), is_share=note in shares)
             for note, values in by_quantity
         ]
         rows.append([model.title, "; ".join(texts)])
@@ -300,9 +305,9 @@ def _setting(note: str) -> str:
     return setting_in_words(name) if step in STEPS and name else note
 
 
-def _choice(name: str, values: pd.Series, *, is_share: bool) -> str:
+def _choice(name: str, values: pd.Series, n_fits: int, *, is_share: bool) -> str:
     if name in FIT_EVENTS:
-        return f"{name} in {int(values.sum())} of {len(values)}"
+        return f"{name} in {int(values.sum())} of {n_fits}"
     if is_share:
         return f"{name} {percent(values.mean())}"
     extent = f" ({quantity(values.min())} to {quantity(values.max())})" if values.nunique() > 1 else ""
