@@ -20,7 +20,7 @@ from tight_svm import refining_seconds, tight_rfe
 from timing import timed
 
 from bidsapp import learn
-from bidsapp.learn.elm import random_layer
+from bidsapp.learn.elm_solver import random_layer
 from bidsapp.learn.folds import inner_splits
 
 TRAIN, TEST, LEAST_CLUSTER, DRAWS = 100, 60, 228, 3

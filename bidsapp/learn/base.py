@@ -253,7 +253,7 @@ class Selector(SelectorMixin, Step):
 
     def apply(self, samples: Samples, transient: bool) -> Samples:
         """Return a view of the kept columns."""
-        return samples.take_columns(self.kept_, transient=transient)
+        return samples.take_columns(self.kept_, transient=transient).gathered()
 
     def transform(self, X: Any) -> Any:
         """Return the kept columns of X, in the shape (n_samples, n_kept)."""

@@ -1,51 +1,17 @@
 """The extreme learning machine (Huang et al. 2006, 2012), and the variant that defers to sparse representation."""
 
-from collections.abc import Iterator
+from itertools import chain
 from typing import ClassVar
 
 import numpy as np
-from scipy import linalg, optimize
-from scipy.linalg import blas
 
 from bidsapp.learn.base import Classifier, Variants, memberships, one_hot, per_class, predicted_codes
 from bidsapp.learn.constraints import NON_NEGATIVE, POSITIVE, RANDOM_STATE, RandomStateLike, as_seed, integer
+from bidsapp.learn.elm_solver import activations, node_terms, output_weights
 from bidsapp.learn.preprocessing import reciprocal
 from bidsapp.learn.samples import Samples
+from bidsapp.learn.sparse_coding import class_residuals
 from bidsapp.learn.tuning import Grid
-
-_STRIP = 1024  # features
-
-
-def random_layer(seed: int, draw: int, n_hidden: int, n_features: int, dtype: type = np.float64) -> np.ndarray:
-    """Draw uniform input weights (nodes, features + 1), with the bias last. A narrower layer is its first rows.
-
-    Standardised features give each node's input a variance of about 1, where the sigmoid is not saturated.
-    The numbers come from PCG64's raw stream, which NumPy keeps the same in every version.
-    """
-    return _random_integers(seed, draw, n_hidden, n_features) * _scales(n_features, dtype)
-
-
-def _random_integers(seed: int, draw: int, n_hidden: int, n_features: int) -> np.ndarray:
-    size = n_hidden * (n_features + 1)
-    raw = np.random.PCG64([seed, draw]).random_raw(-(-size // 4)).astype("<u8", copy=False).view("<i2")
-    return raw[:size].reshape(n_hidden, -1)
-
-
-def _scales(n_features: int, dtype: type) -> np.ndarray:
-    return (np.append(np.full(n_features, np.sqrt(3 / n_features)), 1) / 2**15).astype(dtype)
-
-
-def activations(values: np.ndarray, layer: np.ndarray) -> np.ndarray:
-    """Return the hidden nodes' activations, in the shape (..., rows, nodes) and in float64."""
-    inputs = values @ layer[:, :-1].T
-    inputs += layer[:, -1]
-    return _sigmoid(inputs)
-
-
-def _sigmoid(inputs: np.ndarray) -> np.ndarray:
-    """Return the sigmoid in float64, overwriting `inputs`. It uses tanh, which is faster and cannot overflow."""
-    inputs *= 0.5
-    return 0.5 + 0.5 * np.tanh(inputs, out=inputs).astype(np.float64, copy=False)
 
 
 def signed_targets(y: np.ndarray) -> np.ndarray:
@@ -125,20 +91,15 @@ class ELM(Classifier):
 
     def learn(self, samples: Samples, y: np.ndarray) -> None:
         self.random_state_ = as_seed(self.random_state)
-        sqrt_weights = np.sqrt(samples.balanced_weights(y))[:, None]
-        targets = sqrt_weights * signed_targets(y)
+        problem = samples.balanced_weights(y), signed_targets(y), np.array([self.C], dtype=float)
+        values = samples.values(samples.matrix.dtype)
         weights = []
         outputs = []
-        values = samples.values(samples.matrix.dtype)
-        for hidden in _hidden_layers(values, self.random_state_, self.n_draws, self.n_hidden):
-            design = sqrt_weights * hidden
-            if self.n_hidden > len(samples):
-                weights.append(design.T @ linalg.cho_solve((_cholesky(design @ design.T, self.C), True), targets))
-            else:
-                weights.append(linalg.cho_solve((_cholesky(design.T @ design, self.C), True), design.T @ targets))
-            outputs.append(hidden @ weights[-1])
-        self.output_weights_ = np.array(weights)
-        samples.remember(("draws", self), lambda: np.array(outputs), transient=True)
+        for hidden in activations(values, self.random_state_, self.n_draws, self.n_hidden, samples.memo):
+            weights.append(output_weights(hidden, *problem)[:, 0].mT)
+            outputs.append(hidden.mT @ weights[-1])
+        self.output_weights_ = np.concatenate(weights)
+        samples.remember(("draws", self), lambda: np.concatenate(outputs), transient=True)
 
     def decide(self, samples: Samples) -> np.ndarray:
         return self._outputs(samples).mean(axis=0)
@@ -149,21 +110,17 @@ class ELM(Classifier):
         return {("draw", str(draw + 1)): one_hot(answer, y.max() + 1) for draw, answer in enumerate(answers)}
 
     def decide_path(self, train: Samples, y: np.ndarray, test: Samples, grid: Grid) -> np.ndarray:
-        """Score every width at once, since a narrower layer's Cholesky factor is a corner of the widest one's."""
-        penalties = grid.get("C", [self.C])
+        """Score every width and penalty from the same activations, since a narrower layer is part of a wider one."""
+        penalties = np.array(grid.get("C", [self.C]), dtype=float)
         widths = np.array(grid.get("n_hidden", [self.n_hidden]))
-        sqrt_weights = np.sqrt(train.balanced_weights(y))[:, None]
-        targets = sqrt_weights * signed_targets(y)
-        values = np.vstack([side.values(train.matrix.dtype) for side in (train, test)])
+        problem = train.balanced_weights(y), signed_targets(y), penalties
+        values = np.concatenate([side.values(train.matrix.dtype) for side in (train, test)])
         n_draws = min(self.tuning_draws, self.n_draws)
-        terms = np.zeros((len(penalties), widths.max(), len(test), targets.shape[1]))
-        for hidden in _hidden_layers(values, as_seed(self.random_state), n_draws, widths.max()):
-            design = sqrt_weights * hidden[: len(train)]
-            gram = design.T @ design
-            right_sides = np.vstack([hidden[len(train) :], targets.T @ design]).T
-            for node_terms, penalty in zip(terms, penalties, strict=True):
-                solved = blas.dtrsm(1.0, _cholesky(gram.copy(), penalty), right_sides, lower=True)
-                node_terms += solved[:, : len(test), None] * solved[:, None, len(test) :]
+        layers = activations(values, as_seed(self.random_state), n_draws, widths.max(), train.memo)
+        if len(widths) == 1:
+            scores = (output_weights(hidden, *problem) @ hidden[:, None, :, len(train) :] for hidden in layers)
+            return sum(of_draws.sum(axis=0) for of_draws in scores).mT / n_draws
+        terms = sum(node_terms(hidden, *problem) for hidden in layers)
         return (terms.cumsum(axis=1)[:, widths - 1] / n_draws).reshape(-1, *terms.shape[2:])
 
     def _outputs(self, samples: Samples) -> np.ndarray:
@@ -171,30 +128,11 @@ class ELM(Classifier):
 
         def compute() -> np.ndarray:
             n_draws, n_hidden = self.output_weights_.shape[:2]
-            layers = _hidden_layers(samples.values(samples.matrix.dtype), self.random_state_, n_draws, n_hidden)
-            return np.array([hidden @ weights for hidden, weights in zip(layers, self.output_weights_, strict=True)])
+            values = samples.values(samples.matrix.dtype)
+            layers = chain.from_iterable(activations(values, self.random_state_, n_draws, n_hidden, samples.memo))
+            return np.array([hidden.T @ weights for hidden, weights in zip(layers, self.output_weights_, strict=True)])
 
         return samples.remember(("draws", self), compute, transient=True)
-
-
-def _hidden_layers(values: np.ndarray, seed: int, n_draws: int, n_hidden: int) -> Iterator[np.ndarray]:
-    """Yield the `activations` of each `random_layer`. A layer for whole maps is large, so it is made in strips."""
-    n_features = values.shape[1]
-    scales = _scales(n_features, values.dtype.type)
-    strips = [slice(start, min(start + _STRIP, n_features)) for start in range(0, n_features, _STRIP)]
-    for draw in range(n_draws):
-        integers = _random_integers(seed, draw, n_hidden, n_features)
-        inputs = np.tile(integers[:, -1] * scales[-1], (len(values), 1))
-        for strip in strips:
-            inputs += values[:, strip] @ (integers[:, strip] * scales[strip]).T
-        del integers
-        yield _sigmoid(inputs)
-
-
-def _cholesky(gram: np.ndarray, penalty: float) -> np.ndarray:
-    """Compute the lower factor of `gram + I / penalty` in place. The upper triangle is left as it was."""
-    gram.flat[:: len(gram) + 1] += 1 / penalty
-    return linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)[0]
 
 
 class SparseFallbackELM(ELM):
@@ -288,26 +226,15 @@ class SparseFallbackELM(ELM):
         sorted_scores = np.sort(per_class(scores), axis=-1)
         gaps = sorted_scores[..., -1] - sorted_scores[..., -2]
         sparse_scores = np.zeros(scores.shape[1:])
-        rows = _unit_length(samples.values())
-        for row in np.flatnonzero((gaps < max(thresholds)).any(axis=0)):
-            code = sparse_code(atoms, rows[row], self.sparsity)
-            reconstructions = (classes == np.arange(classes.max() + 1)[:, None]) * code @ atoms
-            residuals = np.linalg.norm(rows[row] - reconstructions, axis=1)
-            sparse_scores[row] = ((residuals.mean() - residuals) / (residuals.sum() or 1))[-scores.shape[2] :]
-        return np.concatenate(
-            [np.where(gaps[..., None] < threshold, threshold * sparse_scores, scores) for threshold in thresholds]
-        )
-
-
-def sparse_code(atoms: np.ndarray, row: np.ndarray, sparsity: float) -> np.ndarray:
-    """Return the c >= 0 that minimises |row - c @ atoms|^2 / 2 + sparsity * sum(c).
-
-    Its dual is a least-distance problem, which one call of NNLS solves exactly (Lawson and Hanson 1974).
-    """
-    penalised_products = atoms @ row - sparsity
-    solution = optimize.nnls(np.vstack([atoms.T, penalised_products]), np.append(np.zeros(len(row)), 1))[0]
-    return solution / (1 - penalised_products @ solution)
+        doubtful = (gaps < max(thresholds)).any(axis=0)
+        if doubtful.any():
+            residuals = class_residuals(atoms, classes, _unit_length(samples.values()[doubtful]), self.sparsity)
+            totals = residuals.sum(axis=1, keepdims=True)
+            leads = (totals / residuals.shape[1] - residuals) * reciprocal(totals)
+            sparse_scores[doubtful] = leads[:, -scores.shape[2] :]
+        limits = np.reshape(thresholds, (-1, 1, 1, 1))
+        return np.where(gaps[..., None] < limits, limits * sparse_scores, scores).reshape(-1, *scores.shape[1:])
 
 
 def _unit_length(rows: np.ndarray) -> np.ndarray:
-    return rows * reciprocal(np.linalg.norm(rows, axis=1, keepdims=True))
+    return rows * reciprocal(np.sqrt(np.vecdot(rows, rows)))[:, None]

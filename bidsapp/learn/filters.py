@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
 
 from bidsapp.blocks import Voxels
 from bidsapp.learn.base import Selector, are_numbers
@@ -287,6 +286,10 @@ def three_levels(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (deviations >= -half_std).astype(np.int8) + (deviations > half_std)
 
 
+def _entropy_terms(shares: np.ndarray) -> np.ndarray:
+    return -shares * np.log(shares + 1e-300)
+
+
 class MRMR(Selector):
     """Select features by minimum redundancy and maximum relevance.
 
@@ -326,12 +329,12 @@ class MRMR(Selector):
         levels = three_levels(samples.values(), samples.weights)
         shares = samples.weights / samples.weights.sum()
         indicators = (levels[:, None] == np.arange(3)[:, None]).reshape(len(samples), -1).astype(float)
-        feature_entropy = special.entr((shares @ indicators).reshape(3, -1)).sum(axis=0)
+        feature_entropy = _entropy_terms((shares @ indicators).reshape(3, -1)).sum(axis=0)
 
         def information(other: np.ndarray) -> np.ndarray:
             weighted = (other == np.arange(other.max() + 1)[:, None]) * shares
-            joint = special.entr(weighted @ indicators).reshape(-1, samples.n_columns).sum(axis=0)
-            return feature_entropy + special.entr(weighted.sum(axis=1)).sum() - joint
+            joint = _entropy_terms(weighted @ indicators).reshape(-1, samples.n_columns).sum(axis=0)
+            return feature_entropy + _entropy_terms(weighted.sum(axis=1)).sum() - joint
 
         relevance = information(y)
         redundancy = np.zeros(samples.n_columns)

@@ -23,7 +23,7 @@ from bidsapp.learn.folds import inner_splits
 from bidsapp.learn.samples import Samples
 
 HELD_OUT_FOLDS = 3
-_SCALARS = (int, float, str)  # most of a grid, so `fingerprint` tries them first
+_SCALAR_TYPES = {int, float, str, bool}
 _PARAMETER_NAMES: dict[type, list[str]] = {}
 
 
@@ -163,8 +163,11 @@ def score_batch(
 
 def fingerprint(value: Any) -> Any:
     """Return a hashable value that is equal for estimators that would fit alike."""
-    if isinstance(value, _SCALARS):
+    if type(value) in _SCALAR_TYPES:
         return value
+    if isinstance(value, list | tuple):
+        is_plain = _SCALAR_TYPES.issuperset(map(type, value))  # as a grid of hundreds of values is
+        return tuple(value if is_plain else map(fingerprint, value))
     if isinstance(value, BaseEstimator) and not isinstance(value, FrozenEstimator):
         params = _parameters(value)
         if isinstance(value, Step | Pipeline):
@@ -173,8 +176,6 @@ def fingerprint(value: Any) -> Any:
         return type(value), fingerprint(params), tuple(map(type, params.values()))
     if isinstance(value, dict):
         return tuple((key, fingerprint(item)) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return tuple(map(fingerprint, value))
     if isinstance(value, np.ndarray):
         return value.shape, value.tobytes()
     try:
@@ -185,9 +186,14 @@ def fingerprint(value: Any) -> Any:
 
 
 def with_params(estimator: BaseEstimator, **params: Any) -> Any:
-    """Return a copy with these parameters. It shares its other arguments, which `clone` would copy too."""
-    changes_a_member = any("__" in name for name in params)
-    return (clone(estimator) if changes_a_member else copy.copy(estimator)).set_params(**params)
+    """Return a copy with these parameters. One of our steps shares its other arguments, which `clone` would copy."""
+    if isinstance(estimator, Step) and params.keys() <= _parameters(estimator).keys():
+        changed = copy.copy(estimator)
+        vars(changed).update(params)
+        return changed
+    # Estimators among the values are cloned too, as nested keys would change them.
+    copies = {key: clone(value) if isinstance(value, BaseEstimator) else value for key, value in params.items()}
+    return clone(estimator).set_params(**copies)
 
 
 def reseeded(value: Any, seed: int) -> Any:

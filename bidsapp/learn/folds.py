@@ -24,8 +24,8 @@ def inner_splits(people: np.ndarray, y: np.ndarray, n_folds: int, seed: int | li
     if are_numbers(y):
         y = np.zeros(len(y), dtype=int)
     person_of_row = np.unique(people, return_inverse=True)[1]
-    counts = np.zeros((person_of_row.max() + 1, y.max() + 1))
-    np.add.at(counts, (person_of_row, y), 1)
+    n_people, n_classes = person_of_row.max() + 1, y.max() + 1
+    counts = np.bincount(person_of_row * n_classes + y, minlength=n_people * n_classes).reshape(n_people, n_classes)
     has_class = counts > 0
     n_folds = max(2, min(n_folds, has_class.sum(axis=0).min()))
     rng = np.random.default_rng(seed)
@@ -34,16 +34,13 @@ def inner_splits(people: np.ndarray, y: np.ndarray, n_folds: int, seed: int | li
     else:
         folds = _assign_mixed(counts / counts.sum(axis=1, keepdims=True), n_folds, rng)
     for in_class in has_class.T:
-        members = np.flatnonzero(in_class)
-        if len(np.unique(folds[members])) == 1:
+        (members,) = in_class.nonzero()
+        if len(set(folds[members].tolist())) == 1:
             folds[members[0]] = -1  # never held out, or that fold's training set would lack the class
     fold_of_row = folds[person_of_row]
     if (fold_of_row < 0).all():
         raise ValueError("Inner validation needs a class with two people or more, from different families.")
-    return [
-        (np.flatnonzero(fold_of_row != k), np.flatnonzero(fold_of_row == k))
-        for k in np.unique(fold_of_row[fold_of_row >= 0])
-    ]
+    return [((fold_of_row != k).nonzero()[0], (fold_of_row == k).nonzero()[0]) for k in sorted({*folds.tolist()} - {-1})]
 
 
 def _assign_mixed(class_weights: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:

@@ -3,13 +3,14 @@
 from typing import ClassVar
 
 import numpy as np
-from numba import njit
-from scipy import linalg
+from scipy.linalg import blas
 
 from bidsapp.learn.base import ProbabilisticClassifier, memberships
+from bidsapp.learn.cholesky import factorise, ridge_system
 from bidsapp.learn.constraints import NON_NEGATIVE, POSITIVE
-from bidsapp.learn.logistic_solver import fit_logistic, loss_and_slopes
+from bidsapp.learn.logistic_solver import derivatives, fit_logistic, weighted_products
 from bidsapp.learn.samples import Samples
+from bidsapp.stats.compiled import compiled
 
 _LOOK_BACK = 3  # additions over which the objective's change is judged
 
@@ -113,7 +114,7 @@ class ImportVectorMachine(KernelScores, ProbabilisticClassifier):
                 kernel, positive.astype(float), weights, 1 / self.C, float(self.tol)
             )
             self.converged_ &= converged
-            dual[imported, score] = linalg.solve_triangular(design[1:, imported], coef[1:])
+            dual[imported, score] = blas.dtrsv(design[1:, imported], coef[1:])
             intercept[score] = coef[0]
         self._store(samples, gamma, dual, intercept)
 
@@ -121,7 +122,7 @@ class ImportVectorMachine(KernelScores, ProbabilisticClassifier):
         return super().notes() | {"import vectors": len(self.vectors_)}
 
 
-@njit(cache=True)
+@compiled
 def _grow(
     kernel: np.ndarray, y: np.ndarray, weights: np.ndarray, ridge: float, tol: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
@@ -137,12 +138,7 @@ def _grow(
     count = 0
     converged = True
     while count < n:
-        current = design[: count + 1]
-        _, gradient, row_curvature = loss_and_slopes(coef[: count + 1] @ current, y, weights)
-        weighted = current * row_curvature
-        whitened = np.linalg.inv(np.linalg.cholesky(weighted @ current.T + np.diag(penalties[: count + 1]))) @ weighted
-        curvature = row_curvature @ residual**2 - ((whitened @ residual) ** 2).sum(axis=0) + ridge * np.diag(residual)
-        gains = np.where(np.diag(residual) > 1e-10, (gradient @ residual) ** 2 / np.maximum(curvature, 1e-300), -1.0)
+        gains = _gains(design[: count + 1], coef[: count + 1], residual, y, weights, penalties)
         row = gains.argmax()
         if gains[row] < 0:
             break
@@ -159,3 +155,29 @@ def _grow(
         if count >= _LOOK_BACK and abs(objectives[-1 - _LOOK_BACK] - objective) < tol * objective:
             break
     return imported[:count], design[: count + 1], coef[: count + 1], converged
+
+
+@compiled
+def _gains(
+    design: np.ndarray, coef: np.ndarray, residual: np.ndarray, y: np.ndarray, weights: np.ndarray, penalties: np.ndarray
+) -> np.ndarray:
+    """Return the fall in the objective that one Newton step promises if a row is imported, or -1 if it adds nothing."""
+    size, n = design.shape
+    first_derivative, second_derivative = derivatives(coef @ design, y, weights)
+    hessian = weighted_products(design, second_derivative, design)
+    system = ridge_system(hessian, penalties, weighted_products(design, second_derivative, residual))
+    factorise(system, 0.0)
+    slopes, curvatures = np.zeros(n), np.zeros(n)
+    for i in range(n):
+        for row in range(n):
+            slopes[row] += first_derivative[i] * residual[i, row]
+            curvatures[row] += second_derivative[i] * residual[i, row] ** 2
+    for i in range(size):
+        whitened = system[i, size:]
+        for row in range(n):
+            curvatures[row] -= whitened[row] ** 2
+    gains = np.full(n, -1.0)
+    for row in range(n):
+        if residual[row, row] > 1e-10:
+            gains[row] = slopes[row] ** 2 / max(curvatures[row] + penalties[size] * residual[row, row], 1e-300)
+    return gains

@@ -3,20 +3,22 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Literal, get_args
 
 import numpy as np
-from numba import njit
 from scipy import special
 
 from bidsapp.learn.base import LinearScores, ProbabilisticClassifier, memberships
 from bidsapp.learn.constraints import FRACTION, NON_NEGATIVE, RANDOM_STATE, RandomStateLike, as_seed, integer, one_of
+from bidsapp.learn.elastic_net_solver import elastic_net_steps
 from bidsapp.learn.folds import Split, inner_splits
-from bidsapp.learn.logistic_solver import elastic_net_steps, fit_logistic, loss_and_slopes
+from bidsapp.learn.logistic_solver import derivatives, fit_logistic, least_losses, loss_of
 from bidsapp.learn.preprocessing import check_n_forced, reciprocal
 from bidsapp.learn.samples import Samples
+from bidsapp.stats.compiled import compiled
 
-_MIN_PROBABILITY = 1e-5
+_MOST_LOG_ODDS = special.logit(1 - 1e-5)  # as in glmnet, no held-out probability counts as nearer to 0 or 1
 Start = Literal["null", "full"]
 
 
@@ -48,9 +50,14 @@ class StandardDesign:
     def __init__(self, values: np.ndarray, weights: np.ndarray) -> None:
         shares = weights / weights.sum()
         self._mean = shares @ values
-        centred = values - self._mean
-        self._gain = reciprocal(np.sqrt(shares @ centred**2)) * (np.ptp(values, axis=0) > 0)
-        self.design = np.ascontiguousarray(np.vstack([np.ones(len(values)), (centred * self._gain).T]))
+        self._gain = reciprocal(np.sqrt(shares @ (values - self._mean) ** 2)) * (values != values[0]).any(axis=0)
+        self.design = self.design_of(values)
+
+    def design_of(self, values: np.ndarray) -> np.ndarray:
+        """Return the design of any rows, in the shape (1 + n_features, n_rows)."""
+        design = np.ones((values.shape[1] + 1, len(values)))
+        design[1:] = ((values - self._mean) * self._gain).T
+        return design
 
     def on_original_scale(self, coefficients: np.ndarray) -> np.ndarray:
         """Return coefficients (..., 1 + n_features) in the features' own units, with the intercept first."""
@@ -73,7 +80,7 @@ class ElasticNetPath:
         """Return penalties that fall geometrically from the smallest that keeps no penalised feature."""
         design = StandardDesign(self.values, self.weights).design
         shares = self._shares()
-        factors = self._factors()
+        factors = self._factors
         unpenalised = design[factors == 0]
         zeros = np.zeros(self.n_forced + 1)
         fitted = special.expit(fit_logistic(unpenalised, self.y, self.weights, zeros, zeros, np.inf)[0] @ unpenalised)
@@ -83,18 +90,13 @@ class ElasticNetPath:
         n_people = round(self.weights.sum())
         return max(lambda_max, 1e-12) * np.geomspace(1, 1e-4 if n_people >= self.values.shape[1] else 1e-2, count)
 
-    def coefficients(self, lambdas: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def coefficients(self, lambdas: np.ndarray) -> np.ndarray:
         """Return the coefficients (lambdas, 1 + features) on the original scale, with the intercept first."""
-        return self.solve(lambdas, rows)[0]
+        return self.solve(lambdas)[0]
 
-    def solve(self, lambdas: np.ndarray, rows: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, bool]:
+    def solve(self, lambdas: np.ndarray) -> tuple[np.ndarray, bool]:
         """Return the `coefficients`, and whether those of the last lambda converged."""
-        standard = StandardDesign(self.values[rows], self.weights[rows])
-        factors = self._factors()
-        lasso = self.alpha * factors
-        ridge = (1 - self.alpha) * factors
-        shares = self._shares(rows)
-        path, converged = elastic_net_steps(standard.design, self.y[rows], shares, lasso, ridge, lambdas, self.tol)
+        standard, path, converged = self._standard_path(lambdas, slice(None))
         return standard.on_original_scale(path), converged
 
     def deviance(self, lambdas: np.ndarray, splits: Iterable[Split]) -> np.ndarray:
@@ -102,16 +104,21 @@ class ElasticNetPath:
         total = np.zeros(len(lambdas))
         weight = 0.0
         for train, test in splits:
-            path = self.coefficients(lambdas, train)
-            margins = (path[:, :1] + path[:, 1:] @ self.values[test].T) * (2 * self.y[test] - 1)
-            true_class_probability = special.expit(margins).clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
-            total -= 2 * np.log(true_class_probability) @ self.weights[test]
+            standard, path, _ = self._standard_path(lambdas, train)
+            wrong_log_odds = path @ (standard.design_of(self.values[test]) * (1 - 2 * self.y[test]))
+            total += 2 * np.log1p(np.exp(wrong_log_odds.clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS))) @ self.weights[test]
             weight += self.weights[test].sum()
         return total / weight
+
+    def _standard_path(self, lambdas: np.ndarray, rows: np.ndarray | slice) -> tuple[StandardDesign, np.ndarray, bool]:
+        standard = StandardDesign(self.values[rows], self.weights[rows])
+        penalties = self.alpha * self._factors, (1 - self.alpha) * self._factors
+        return standard, *elastic_net_steps(standard.design, self.y[rows], self._shares(rows), *penalties, lambdas, self.tol)
 
     def _shares(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.weights[rows] / self.weights[rows].sum()
 
+    @cached_property
     def _factors(self) -> np.ndarray:
         """Return each design column's penalty factor. glmnet rescales those of the features to a mean of 1."""
         n_features = self.values.shape[1]
@@ -299,7 +306,8 @@ class StepwiseLogistic(Logistic):
                 converged = next_converged
                 trace.append(aic)
 
-            loss, _, variances = loss_and_slopes(coef @ design, y, weights)
+            loss = loss_of(coef @ design, y, weights)
+            variances = derivatives(coef @ design, y, weights)[1]
             kept = np.flatnonzero(included[1 : n_free + 1]).tolist()
             factors = variance_inflation(design[included][1:].T, variances, self.n_forced)
             self.moves_.append(moves)
@@ -328,24 +336,29 @@ def variance_inflation(values: np.ndarray, weights: np.ndarray, n_joint: int = 0
     return np.append(single, np.linalg.det(information[-n_joint:, -n_joint:] @ inverse[-n_joint:, -n_joint:]))
 
 
-@njit(cache=True)
+@compiled
 def _best_move(
     design: np.ndarray, y: np.ndarray, weights: np.ndarray, included: np.ndarray, coef: np.ndarray, n_free: int
 ) -> tuple[int, np.ndarray, float, bool]:
     members = np.flatnonzero(included)
     best = (0, coef, np.inf, True)
-    for column in range(1, n_free + 1):
+    floors, is_proven = least_losses(design[members], coef[members], design[: n_free + 1], y, weights)
+    # The most promising addition goes first. Most of thousands are then proven worse at once, or after a step or two.
+    most_promising = np.where(included[: n_free + 1], np.inf, floors).argmin()
+    for turn in range(n_free + 1):
+        column = turn or most_promising
+        if not column or (not included[column] and is_proven[column] and floors[column] > best[2] / 2 - len(members) - 1):
+            continue
         place = np.searchsorted(members, column)
         if included[column]:
             columns = np.concatenate((members[:place], members[place + 1 :]))
         else:
             columns = np.concatenate((members[:place], np.array([column]), members[place:]))
-        # Most of thousands of candidates are proven worse than the best so far after a step or two.
         loss_to_beat = best[2] / 2 - len(columns)
         no_ridge = np.zeros(len(columns))
         fitted, loss, converged = fit_logistic(design[columns], y, weights, no_ridge, coef[columns], loss_to_beat)
         aic = 2 * loss + 2 * len(columns)
-        if aic < best[2]:
+        if (aic, column) < (best[2], best[0]):
             best_coef = np.zeros(len(design))
             best_coef[columns] = fitted
             best = (column, best_coef, aic, converged)

@@ -1,78 +1,66 @@
-"""Newton's method for small logistic regressions, compiled: stepwise search and lambda paths run thousands.
+"""Newton's method for small logistic regressions: stepwise search and the import vector machine run thousands.
 
 A design is (columns, rows) in C order. `y` holds 0 and 1, and the loss is the weighted negative log-likelihood.
 """
 
 import numpy as np
-from numba import njit
+
+from bidsapp.learn.cholesky import ridge_system, solve_system
+from bidsapp.stats.compiled import compiled, inlined
 
 _MAX_STEPS = 50
-_SATURATED = 1e-3  # as in glmnet, a path stops once the loss falls to this share of the null model's
+DEPENDENT = 1e-12  # a column of which the earlier ones leave no more than this share gets 0, where R gives NA
 
 
-@njit(cache=True)
-def loss_and_slopes(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """Return the loss, and its first and second derivative in each row's score."""
+@compiled
+def loss_of(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+    """Return the loss of the rows' scores."""
     loss = 0.0
-    first_derivative = np.empty(len(y))
-    second_derivative = np.empty(len(y))
     for i in range(len(y)):
-        exp_minus_abs = np.exp(-abs(scores[i]))
-        p = (1.0 if scores[i] > 0 else exp_minus_abs) / (1 + exp_minus_abs)
-        loss += weights[i] * (max(scores[i], 0.0) - y[i] * scores[i] + np.log1p(exp_minus_abs))
-        first_derivative[i] = weights[i] * (p - y[i])
-        second_derivative[i] = weights[i] * exp_minus_abs / (1 + exp_minus_abs) ** 2
-    return loss, first_derivative, second_derivative
+        loss += weights[i] * (max(scores[i], 0.0) - y[i] * scores[i] + np.log1p(np.exp(-abs(scores[i]))))
+    return loss
 
 
-@njit(cache=True, fastmath=True)
-def _solve_symmetric(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """Solve a linear system by Cholesky's method. A column that earlier ones explain gets 0, where R gives NA."""
-    size = len(vector)
-    lower = np.zeros((size, size))
-    x = vector.copy()
-    for i in range(size):
-        for j in range(i + 1):
-            remainder = matrix[i, j]
-            for k in range(j):
-                remainder -= lower[i, k] * lower[j, k]
-            if j < i:
-                lower[i, j] = remainder * lower[j, j]
-            elif remainder > 1e-12 * matrix[i, i]:
-                lower[i, i] = 1 / np.sqrt(remainder)  # the diagonal holds reciprocals
-        for k in range(i):
-            x[i] -= lower[i, k] * x[k]
-        x[i] *= lower[i, i]
-    for i in range(size - 1, -1, -1):
-        x[i] *= lower[i, i]
-        for k in range(i):
-            x[k] -= lower[i, k] * x[i]
-    return x
+@compiled
+def derivatives(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the loss's first and second derivative in each row's score."""
+    first_derivative, second_derivative = np.empty(len(y)), np.empty(len(y))
+    # The exponential has a loop to itself, since it would keep the rest off the processor's vectors.
+    for i in range(len(y)):
+        second_derivative[i] = np.exp(-abs(scores[i]))
+    for i in range(len(y)):
+        larger = 1 / (1 + second_derivative[i])
+        smaller = second_derivative[i] * larger
+        first_derivative[i] = weights[i] * ((larger if scores[i] > 0 else smaller) - y[i])
+        second_derivative[i] = weights[i] * larger * smaller
+    return first_derivative, second_derivative
 
 
-@njit(cache=True)
-def _hessian(design: np.ndarray, second_derivative: np.ndarray, ridge: np.ndarray) -> np.ndarray:
-    hessian = (design * second_derivative) @ design.T
-    for j in range(len(ridge)):
-        hessian[j, j] += ridge[j]
-    return hessian
+@compiled
+def weighted_products(design: np.ndarray, row_weights: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the weighted inner products of a design's columns with another's, such as the loss's Hessian."""
+    weighted = np.empty(design.shape)
+    for column in range(len(design)):
+        for i in range(len(row_weights)):
+            weighted[column, i] = design[column, i] * row_weights[i]
+    return weighted @ other.T
 
 
-@njit(cache=True)
+@inlined
 def _bounds_the_minimum(first_derivative: np.ndarray, weights: np.ndarray, y: np.ndarray, fall: np.ndarray) -> bool:
     """Return whether the objective can fall by no more than Newton's decrement. The step lowers the scores by `fall`.
 
     It is so if the step's linear forecasts of the probabilities lie from 0 to 1. They are then a point of the dual
     problem, whose gap is a Kullback-Leibler divergence, and that is at most their chi-squared distance: the decrement.
     """
+    n_outside = 0
     for i in range(len(y)):
         p = y[i] + first_derivative[i] / weights[i]
-        if fall[i] * (1 - p) > 1 or fall[i] * p < -1:
-            return False
-    return True
+        n_outside += (fall[i] * (1 - p) > 1) | (fall[i] * p < -1)
+    return not n_outside
 
 
-@njit(cache=True)
+@compiled
 def fit_logistic(
     design: np.ndarray, y: np.ndarray, weights: np.ndarray, ridge: np.ndarray, start: np.ndarray, to_beat: float
 ) -> tuple[np.ndarray, float, bool]:
@@ -82,116 +70,70 @@ def fit_logistic(
     with an objective above `to_beat`, as soon as the minimum is proven to lie above that.
     """
     coef = start.copy()
-    loss, first_derivative, second_derivative = loss_and_slopes(coef @ design, y, weights)
+    scores = coef @ design
+    loss = loss_of(scores, y, weights)
     if loss > weights.sum() * np.log(2):  # the start fits worse than all zeros
         coef[:] = 0
-        loss, first_derivative, second_derivative = loss_and_slopes(coef @ design, y, weights)
-    objective = loss + ridge @ coef**2 / 2
+        scores[:] = 0
+        loss = weights.sum() * np.log(2)
+    objective = loss + _ridge_penalty(ridge, coef)
     for _ in range(_MAX_STEPS):
+        first_derivative, second_derivative = derivatives(scores, y, weights)
         gradient = design @ first_derivative + ridge * coef
-        step = _solve_symmetric(_hessian(design, second_derivative, ridge), gradient)
+        system = ridge_system(weighted_products(design, second_derivative, design), ridge, gradient.reshape(-1, 1))
+        step = solve_system(system, DEPENDENT)[0]
         decrement = gradient @ step
-        if objective - decrement > to_beat and _bounds_the_minimum(first_derivative, weights, y, step @ design):
+        fall = step @ design
+        if objective - decrement > to_beat and _bounds_the_minimum(first_derivative, weights, y, fall):
             return coef, objective, False
         is_last = decrement < 1e-7 * (objective + 0.1)
+        length = 1.0
         for _ in range(30):
-            loss, first_derivative, second_derivative = loss_and_slopes((coef - step) @ design, y, weights)
-            new_objective = loss + ridge @ (coef - step) ** 2 / 2
+            moved, moved_scores = coef - length * step, scores - length * fall
+            new_objective = loss_of(moved_scores, y, weights) + _ridge_penalty(ridge, moved)
             if new_objective <= objective + 1e-12:
                 break
-            step /= 2
-        coef = coef - step
-        objective = new_objective
+            length /= 2
+        coef, scores, objective = moved, moved_scores, new_objective
         if is_last:
             return coef, objective, True
     return coef, objective, False
 
 
-@njit(cache=True)
-def _penalised_quadratic(hessian: np.ndarray, gradient: np.ndarray, lasso: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Minimise the quadratic model around `start` plus sum(lasso * |coef|).
+@compiled
+def least_losses(
+    design: np.ndarray, coef: np.ndarray, candidates: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a floor under the loss with each candidate column added to a fit, and whether it is proven.
 
-    A sweep of coordinate descent finds which coefficients are zero, and the rest are then solved exactly.
-    Correlated features would take descent alone thousands of sweeps.
+    The floors come from the first Newton step of all those fits at once.
     """
-    coef = start.copy()
-    slope = gradient.copy()
-    is_exact = False
-    for _ in range(10 * _MAX_STEPS):
-        for j in range(len(coef)):
-            if hessian[j, j] > 0 and not (is_exact and (coef[j] != 0 or abs(slope[j]) <= lasso[j] + 1e-13)):
-                unshrunk = coef[j] * hessian[j, j] - slope[j]
-                change = np.sign(unshrunk) * max(abs(unshrunk) - lasso[j], 0.0) / hessian[j, j] - coef[j]
-                coef[j] += change
-                for k in range(len(coef)):
-                    slope[k] += change * hessian[j, k]
-                is_exact = False
-        if is_exact:
-            break
-        active = np.flatnonzero((coef != 0) | (lasso == 0))
-        step = -_solve_symmetric(hessian[active][:, active], slope[active] + lasso[active] * np.sign(coef[active]))
-        length = 1.0
-        crossing = -1
-        for place in range(len(active)):
-            j = int(active[place])
-            if lasso[j] > 0 and coef[j] * (coef[j] + length * step[place]) < 0:
-                length = -coef[j] / step[place]
-                crossing = j
-        for place in range(len(active)):
-            j = int(active[place])
-            coef[j] += length * step[place]
-            for k in range(len(coef)):
-                slope[k] += length * step[place] * hessian[j, k]
-        is_exact = crossing < 0
-        if not is_exact:
-            coef[crossing] = 0
-    return coef
+    scores = coef @ design
+    first_derivative, second_derivative = derivatives(scores, y, weights)
+    hessian = weighted_products(design, second_derivative, design)
+    no_ridge = np.zeros(len(design))
+    gradient = design @ first_derivative
+    step = solve_system(ridge_system(hessian, no_ridge, gradient.reshape(-1, 1)), DEPENDENT)[0]
+    crossed = weighted_products(design, second_derivative, candidates)
+    novelties = candidates - solve_system(ridge_system(hessian, no_ridge, crossed), DEPENDENT) @ design
+    floors = np.full(len(candidates), loss_of(scores, y, weights) - gradient @ step)
+    is_proven = np.empty(len(candidates), dtype=np.bool_)
+    shared_fall, fall = step @ design, np.empty(len(y))
+    for column in range(len(candidates)):
+        slope, curvature = 0.0, 1e-300
+        for i in range(len(y)):
+            slope += first_derivative[i] * novelties[column, i]
+            curvature += second_derivative[i] * novelties[column, i] ** 2
+        for i in range(len(y)):
+            fall[i] = shared_fall[i] + slope / curvature * novelties[column, i]
+        floors[column] -= slope**2 / curvature
+        is_proven[column] = _bounds_the_minimum(first_derivative, weights, y, fall)
+    return floors, is_proven
 
 
-@njit(cache=True)
-def elastic_net_steps(
-    design: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    lasso: np.ndarray,
-    ridge: np.ndarray,
-    lambdas: np.ndarray,
-    tol: float,
-) -> tuple[np.ndarray, bool]:
-    """Minimise loss + lambda * sum(lasso * |coef| + ridge * coef^2 / 2) at each lambda, giving (lambdas, columns).
-
-    Newton's method stops after a step that promised to lower the objective by less than `tol`. The second
-    result is whether it converged for the last lambda.
-    """
-    path = np.zeros((len(lambdas), len(design)))
-    coef = np.zeros(len(design))
-    loss, first_derivative, second_derivative = loss_and_slopes(coef @ design, y, weights)
-    loss_gradient = design @ first_derivative
-    null_loss = loss
-    promised = 0.0
-    for position, strength in enumerate(lambdas):
-        l1 = strength * lasso
-        l2 = strength * ridge
-        for _ in range(_MAX_STEPS if loss > _SATURATED * null_loss else 0):
-            objective = loss + l1 @ np.abs(coef) + l2 @ coef**2 / 2
-            gradient = loss_gradient + l2 * coef
-            working = np.flatnonzero((coef != 0) | (np.abs(gradient) >= l1))
-            working_design = design[working]
-            hessian = _hessian(working_design, second_derivative, l2[working])
-            change = _penalised_quadratic(hessian, gradient[working], l1[working], coef[working]) - coef[working]
-            promised = change @ hessian @ change
-            is_last = promised < tol
-            for _ in range(30):
-                moved = coef.copy()
-                moved[working] += change
-                loss, first_derivative, second_derivative = loss_and_slopes(moved[working] @ working_design, y, weights)
-                if loss + l1 @ np.abs(moved) + l2 @ moved**2 / 2 <= objective + 1e-13:
-                    break
-                change /= 2
-            coef = moved
-            loss_gradient = design @ first_derivative
-            if is_last and not ((coef == 0) & (np.abs(loss_gradient) > l1 + np.sqrt(tol))).any():
-                break
-        path[position] = coef
-    # A tolerance below rounding error is never met, though the result is right.
-    return path, promised < max(tol, 1e-8) or loss <= _SATURATED * null_loss
+@inlined
+def _ridge_penalty(ridge: np.ndarray, coef: np.ndarray) -> float:
+    penalty = 0.0
+    for j in range(len(coef)):
+        penalty += ridge[j] * coef[j] ** 2 / 2
+    return penalty

@@ -6,7 +6,7 @@ strips when a step needs them, so one memory-mapped matrix serves every fold and
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ Value = TypeVar("Value")
 Columns = range | np.ndarray
 
 _STRIP_CELLS = 1 << 19
+_FEW_CELLS = 1 << 15  # a view of no more keeps its numbers once they are read
 _LONG_ROW = 1000  # from this many scattered columns, reading row by row is the quicker way
 
 
@@ -108,11 +109,22 @@ class Samples:
 
     def values(self, dtype: Any = np.float64, part: slice = slice(None)) -> np.ndarray:
         """Return a new array with the view's numbers, or with those of a slice of its columns."""
+        if len(self.rows) * len(self.columns) > _FEW_CELLS:
+            return self._read(dtype, part)
+        if dtype not in self._kept_values:
+            self._kept_values[dtype] = self._read(dtype, slice(None))
+        return self._kept_values[dtype][:, part].copy(order="K")
+
+    @cached_property
+    def _kept_values(self) -> dict[Any, np.ndarray]:
+        return {}
+
+    def _read(self, dtype: Any, part: slice) -> np.ndarray:
         columns = self.columns[part]
         if isinstance(columns, range):
             values = self.matrix[self.rows, columns.start : columns.stop]
         elif len(columns) < _LONG_ROW:
-            values = self.matrix[np.ix_(self.rows, columns)]
+            values = self.matrix[self.rows[:, None], columns]
         else:
             values = np.empty((len(self), len(columns)), dtype)
             for position, row in enumerate(self.rows):
@@ -143,7 +155,7 @@ class Samples:
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """Return `values @ coefficients`."""
-        return np.sum([self.values(part=strip) @ coefficients[strip] for strip in self.strips()], axis=0)
+        return reduce(np.add, (self.values(part=strip) @ coefficients[strip] for strip in self.strips()))
 
     def combine(self, row_weights: np.ndarray) -> np.ndarray:
         """Return `values.T @ row_weights`."""
@@ -184,6 +196,15 @@ class Samples:
             ),
             transient,
         )
+
+    def gathered(self) -> "Samples":
+        """Return the same samples with scattered columns copied side by side, if they fit in a strip.
+
+        Each later step would otherwise collect them from all over a large matrix again.
+        """
+        if self.centre is not None or not len(self) * self.n_columns <= _STRIP_CELLS < self.matrix.size:
+            return self
+        return self.remember("gathered", lambda: self.holding(self.values(self.matrix.dtype), transient=False))
 
     def standardized(self, centre: np.ndarray, gain: np.ndarray, *, transient: bool) -> "Samples":
         """Return a view of `(values - centre) * gain`, with 0 for what is missing."""

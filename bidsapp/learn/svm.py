@@ -11,8 +11,9 @@ from bidsapp.learn.fitting import with_params
 from bidsapp.learn.kernels import KernelScores, absolute_gamma, squared_distances
 from bidsapp.learn.preprocessing import by_feature
 from bidsapp.learn.samples import Samples
-from bidsapp.learn.svm_solver import refined_dual, solve_svm
+from bidsapp.learn.svm_solver import refine, solve_svm
 from bidsapp.learn.tuning import Grid
+from bidsapp.stats.compiled import compiled
 
 
 class LinearSVM(LinearScores, Classifier):
@@ -112,23 +113,28 @@ def svm_path(
     kernel: np.ndarray, samples: Samples, y: np.ndarray, penalties: Sequence[float]
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """Return the dual coefficients (penalties, rows, scores), the intercepts, and whether all fits converged."""
-    in_class = memberships(y)
-    dual = np.empty((len(penalties), *in_class.shape))
-    intercept = np.empty((len(penalties), in_class.shape[1]))
+    problems = _one_against_rest(samples, y)
+    dual = np.empty((len(penalties), len(samples), len(problems)))
+    intercept = np.empty((len(penalties), len(problems)))
     converged = True
-    for score, positive in enumerate(in_class.T):
-        weights = samples.balanced_weights(positive.astype(int))
+    for score, (signs, weights) in enumerate(problems):
+        coefficients = None
         is_hard_margin = False
-        for position in np.argsort(penalties):
+        for position in sorted(range(len(penalties)), key=penalties.__getitem__):
             # Once no row is at its bound, a larger C changes nothing.
             if not is_hard_margin:
                 bounds = penalties[position] * weights
-                coefficients, constant, is_solved = solve_svm(kernel, positive, bounds)
+                coefficients, constant, is_solved = solve_svm(kernel, signs, bounds, coefficients)
                 is_hard_margin = is_solved and bool((np.abs(coefficients) < 0.999 * bounds).all())
                 converged &= is_solved
             dual[position, :, score] = coefficients
             intercept[position, score] = constant
     return dual, intercept, converged
+
+
+def _one_against_rest(samples: Samples, y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return for each score the rows' signs, and weights under which its two sides weigh the same."""
+    return [(2.0 * side - 1, samples.balanced_weights(side.astype(int))) for side in memberships(y).T]
 
 
 class SVMRFE(Selector):
@@ -194,39 +200,60 @@ class SVMRFE(Selector):
         if len(remaining) < len(features):
             features = features[remaining]
         gram = features.T @ features
-        rows = np.arange(len(remaining))  # for each remaining feature, its row of `features`
+        problems = [(signs, self.C * weights) for signs, weights in _one_against_rest(samples, y)]
+        duals = np.zeros((len(problems), len(samples)))
         gone = []
-        problems = [(side, self.C * samples.balanced_weights(side.astype(int))) for side in memberships(y).T]
-        duals: Sequence[np.ndarray | None] = [None] * len(problems)
         self.converged_ = True
         while len(remaining) > n_kept:
-            duals = [self._solve(gram, *problem, start) for problem, start in zip(problems, duals, strict=True)]
-            weakest = _smallest(np.square(np.array(duals) @ features.T).sum(axis=0)[rows], step)
+            for dual, (signs, bounds) in zip(duals, problems, strict=True):
+                if not (gone and refine(gram, signs, bounds, dual)):
+                    dual[:] = self._solve_anew(gram, signs, bounds)
+            weakest = _weakest(_squared_weights(features, duals), remaining, step)
             gone.append(remaining[weakest])
-            leaving = features[rows[weakest]]
-            gram -= leaving.T @ leaving
-            remaining = np.delete(remaining, weakest)
-            rows = np.delete(rows, weakest)
-            if len(rows) < len(features) / 2:
-                features = features[rows]
-                rows = np.arange(len(rows))
-        return np.concatenate([*gone, remaining])
+            features, remaining = _without(weakest, features, remaining, gram)
+        return np.concatenate([*gone, np.sort(remaining)])
 
-    def _solve(
-        self, gram: np.ndarray, positive: np.ndarray, bounds: np.ndarray, start: np.ndarray | None
-    ) -> np.ndarray:
+    def _solve_anew(self, gram: np.ndarray, signs: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         """Return one SVM's dual coefficients. They must be exact, as near-copies of a voxel differ little in weight."""
-        exact = None if start is None else refined_dual(gram, positive, bounds, start)
-        if exact is not None:
-            return exact
-        rough, _, converged = solve_svm(gram, positive, bounds)
-        exact = refined_dual(gram, positive, bounds, rough)
-        self.converged_ &= converged or exact is not None
-        return rough if exact is None else exact
+        rough, _, converged = solve_svm(gram, signs, bounds)
+        exact = rough.copy()
+        is_exact = refine(gram, signs, bounds, exact)
+        self.converged_ &= converged or is_exact
+        return exact if is_exact else rough
 
 
-def _smallest(values: np.ndarray, count: int) -> np.ndarray:
-    """Return the start of a stable `argsort`, without sorting the rest."""
-    last = min(count, len(values)) - 1
-    smallest = np.flatnonzero(values <= np.partition(values, last)[last])
-    return smallest[np.argsort(values[smallest], kind="stable")[:count]]
+@compiled
+def _squared_weights(features: np.ndarray, duals: np.ndarray) -> np.ndarray:
+    """Return each feature's squared weight, summed over the scores."""
+    squares = np.zeros(len(features))
+    for score in range(len(duals)):
+        squares += (features @ duals[score]) ** 2
+    return squares
+
+
+def _weakest(strengths: np.ndarray, names: np.ndarray, count: int) -> np.ndarray:
+    """Return the places of the `count` least strengths in rising order. Among equals the lower name comes first."""
+    last = min(count, len(strengths)) - 1
+    (places,) = (strengths <= np.partition(strengths, last)[last]).nonzero()
+    return places[np.lexsort((names[places], strengths[places]))[:count]]
+
+
+@compiled
+def _without(
+    places: np.ndarray, features: np.ndarray, names: np.ndarray, gram: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take some features out of the Gram matrix, and return the others. The last ones move into the gaps."""
+    leaving = features[places]
+    gram -= leaving.T @ leaving
+    names[places] = -1
+    last = len(names) - 1
+    n_left = len(names) - len(places)
+    for gap in places:
+        if gap < n_left:
+            while names[last] < 0:
+                last -= 1
+            names[gap] = names[last]
+            for row in range(features.shape[1]):
+                features[gap, row] = features[last, row]
+            last -= 1
+    return features[:n_left], names[:n_left]

@@ -1,38 +1,108 @@
-"""Solvers of a support vector machine's dual problem: a quick one from scratch, and an exact one from a near point."""
+"""Solvers of a support vector machine's dual problem.
 
-import warnings
+The unknowns are signed coefficients that add up to zero. Each lies between 0 and its row's sign times its bound, which
+is C times the row's weight. A row's shortfall is its sign less its score without the intercept.
+"""
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
-from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import SVC
 
-_ITERATIONS_PER_ROW = 30
+from bidsapp.learn.cholesky import part_system, solve_system
+from bidsapp.stats.compiled import compiled, inlined
+
+_PAIRS_PER_ROW = 30
+_PAIR_TOLERANCE = 1e-6  # for scores, where the margin is 1
 _NEWTON_STEPS = 100
-_TOLERANCE = 1e-3  # libsvm's, for scores; here also for the relative duality gap
+_TOLERANCE = 1e-3  # libsvm's, and the least that counts as converged; also for the relative duality gap
 
-# The rest are for `refined_dual`.
+# The rest are for `refine`.
 _STEPS_PER_ROW = 2
 _MOST_WORK = 50  # in linear systems of all rows; beyond it, solving anew is quicker
 _NEAR = 1e-6  # of the largest coefficient
-_EXACT_TOLERANCE = 1e-8  # for scores, where the margin is 1
+_EXACT_TOLERANCE = 1e-8  # for scores
 _JITTER = 1e-12  # of the kernel's diagonal; it gives a direction where rows are linearly dependent
 
 
-def solve_svm(kernel: np.ndarray, positive: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float, bool]:
-    """Return the signed dual coefficients, the intercept and convergence. `bounds` is C times each row's weight."""
-    svc = SVC(kernel="precomputed", max_iter=_ITERATIONS_PER_ROW * len(kernel))
-    with config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        svc.fit(kernel, positive, sample_weight=bounds)
-    if svc.fit_status_:
-        # Overlapping classes at a large C take libsvm millions of steps, and Newton's method about twenty.
-        return _interior_point(kernel, np.where(positive, 1.0, -1.0), bounds)
-    dual = np.zeros(len(kernel))
-    dual[svc.support_] = svc.dual_coef_[0]
-    return dual, float(svc.intercept_[0]), True
+def solve_svm(
+    kernel: np.ndarray, signs: np.ndarray, bounds: np.ndarray, start: np.ndarray | None = None
+) -> tuple[np.ndarray, float, bool]:
+    """Return the coefficients, the intercept and whether they converged. `start` may be those of a smaller C."""
+    dual = np.zeros(len(kernel)) if start is None else start.copy()
+    intercept, error = _optimise_pairs(kernel, signs, bounds, dual, _PAIRS_PER_ROW * len(kernel))
+    if error < _PAIR_TOLERANCE:
+        return dual, intercept, True
+    exact = dual.copy()
+    if refine(kernel, signs, bounds, exact):
+        return exact, _intercept(signs - kernel @ exact, signs, bounds, exact), True
+    # Overlapping classes at a large C take millions of pairs, and Newton's method about twenty steps.
+    return (dual, intercept, True) if error < _TOLERANCE else _interior_point(kernel, signs, bounds)
+
+
+@compiled
+def _optimise_pairs(
+    kernel: np.ndarray, signs: np.ndarray, bounds: np.ndarray, dual: np.ndarray, most_pairs: int
+) -> tuple[float, float]:
+    """Improve `dual` two rows at a time, and return the intercept and the largest error that is left in a score.
+
+    This is sequential minimal optimisation, with the choice of pairs of Fan, Chen and Lin (2005).
+    """
+    n = len(dual)
+    lower, upper = _limits(signs, bounds)
+    # The start is first stretched as far as helps, since rows that were at their bounds mostly stay there.
+    scores = kernel @ dual
+    size, stretch, diagonal = 0.0, np.inf, np.empty(n)
+    for k in range(n):
+        size += abs(dual[k])
+        stretch = min(stretch, bounds[k] / abs(dual[k]))
+        diagonal[k] = kernel[k, k]
+    stretch = max(min(stretch, size / (dual @ scores)), 1.0) if size else 1.0
+    shortfall = np.empty(n)
+    for k in range(n):
+        dual[k] = min(max(stretch * dual[k], lower[k]), upper[k])
+        shortfall[k] = signs[k] - stretch * scores[k]
+
+    gains = np.empty(n)
+    error = np.inf
+    for _ in range(most_pairs):
+        rising, highest, lowest = 0, -np.inf, np.inf
+        for k in range(n):
+            if shortfall[k] > highest and dual[k] < upper[k]:
+                rising, highest = k, shortfall[k]
+            lowest = min(lowest, shortfall[k] if dual[k] > lower[k] else np.inf)
+        error = highest - lowest
+        if error < _PAIR_TOLERANCE:
+            break
+        for k in range(n):
+            gap = highest - shortfall[k]
+            curvature = max(diagonal[rising] + diagonal[k] - 2 * kernel[rising, k], 1e-12)
+            gains[k] = gap * gap / curvature if (gap > 0) & (dual[k] > lower[k]) else 0.0
+        falling = gains.argmax()
+        room_up, room_down = upper[rising] - dual[rising], dual[falling] - lower[falling]
+        step = min(gains[falling] / (highest - shortfall[falling]), room_up, room_down)
+        dual[rising] = upper[rising] if step == room_up else dual[rising] + step
+        dual[falling] = lower[falling] if step == room_down else dual[falling] - step
+        for k in range(n):
+            shortfall[k] -= step * (kernel[rising, k] - kernel[falling, k])
+    return _intercept(shortfall, signs, bounds, dual), error
+
+
+@inlined
+def _limits(signs: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.minimum(signs * bounds, 0), np.maximum(signs * bounds, 0)
+
+
+@compiled
+def _intercept(shortfall: np.ndarray, signs: np.ndarray, bounds: np.ndarray, dual: np.ndarray) -> float:
+    """Return the middle of the intercepts that are optimal. There is only one if some row is off its limits."""
+    lower, upper = _limits(signs, bounds)
+    rounding = 1e-10 * np.abs(dual).max()
+    highest, lowest = -np.inf, np.inf
+    for k in range(len(dual)):
+        if dual[k] < upper[k] - rounding:
+            highest = max(highest, shortfall[k])
+        if dual[k] > lower[k] + rounding:
+            lowest = min(lowest, shortfall[k])
+    return (highest + lowest) / 2
 
 
 def _interior_point(kernel: np.ndarray, signs: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float, bool]:
@@ -95,75 +165,76 @@ def _relative_gap(
     return abs((primal - np.abs(dual).sum() + half_norm) / primal)
 
 
-def refined_dual(kernel: np.ndarray, positive: np.ndarray, bounds: np.ndarray, start: np.ndarray) -> np.ndarray | None:
-    """Solve the dual problem exactly, by an active-set method, from a point near the solution.
+@compiled
+def refine(kernel: np.ndarray, signs: np.ndarray, bounds: np.ndarray, dual: np.ndarray) -> bool:
+    """Move `dual` to the exact solution by an active-set method, and return whether it got there.
 
-    Each step solves for all rows that are not held at a bound, and then holds one more or frees some.
-
-    Parameters
-    ----------
-    kernel : ndarray of shape (n_rows, n_rows)
-    positive : ndarray of bool, shape (n_rows,)
-    bounds : ndarray of shape (n_rows,)
-        C times each row's weight.
-    start : ndarray of shape (n_rows,)
-        The start is signed dual coefficients within the bounds, such as those for a kernel that differs little.
-
-    Returns
-    -------
-    dual : ndarray of shape (n_rows,), or None
-        The signed dual coefficients, or None if they did not come to meet the optimality conditions.
+    It is quick from a near point, such as the solution for a kernel that differs little. Each step solves for all rows
+    that are not held at a limit, and then holds one more or frees some.
     """
-    signs = np.where(positive, 1.0, -1.0)
-    lower = np.minimum(signs * bounds, 0)
-    upper = np.maximum(signs * bounds, 0)
-    # An interior-point method leaves each coefficient a little short of its bound.
-    near = _NEAR * np.abs(start).max()
-    dual = np.select([start < lower + near, start > upper - near], [lower, upper], start)
-    is_free = (lower < dual) & (dual < upper)
-    # The last row and column keep the coefficients' sum at zero. Their multiplier is the intercept.
-    scale = np.trace(kernel) / len(kernel) or 1.0
-    system = np.full((len(kernel) + 1, len(kernel) + 1), scale)
-    system[:-1, :-1] = kernel
-    system.flat[:: len(system) + 1] += _JITTER * scale
-    system[-1, -1] = 0
-
-    work_left = _MOST_WORK * len(kernel) ** 3
+    n = len(dual)
+    lower, upper = _limits(signs, bounds)
+    # An interior-point method leaves each coefficient a little short of its limit.
+    near = _NEAR * np.abs(dual).max()
+    is_free = np.empty(n, dtype=np.bool_)
+    for k in range(n):
+        dual[k] = lower[k] if dual[k] < lower[k] + near else upper[k] if dual[k] > upper[k] - near else dual[k]
+        is_free[k] = lower[k] < dual[k] < upper[k]
+    scale = np.trace(kernel) / n or 1.0
+    work_left = _MOST_WORK * float(n) ** 3
     shortfall = signs - kernel @ dual
-    earlier_shortfall = np.full(len(kernel), np.inf)
-    for _ in range(_STEPS_PER_ROW * len(kernel)):
+    earlier_shortfall = np.full(n, np.inf)
+    for _ in range(_STEPS_PER_ROW * n):
         if not is_free.any():
             # One row at least must be free to fix the intercept: that whose score is furthest below its target.
             is_free[np.where(dual < upper, shortfall, -np.inf).argmax()] = True
-        free = np.nonzero(is_free)[0]
-        work_left -= len(free) ** 3
+        free = np.flatnonzero(is_free)
+        work_left -= float(len(free)) ** 3
         if work_left < 0:
             break
-        unknowns = np.append(free, len(kernel))
-        right_side = np.append(shortfall[free], -scale * dual.sum())
-        solution = lapack.dgesv(system.take(unknowns, axis=0).take(unknowns, axis=1), right_side)[2]
-        direction = solution[:-1]
-        limits = np.where(direction > 0, upper[free], lower[free])
-        room = limits - dual[free]
-        overshooting = np.nonzero(np.abs(direction) > np.abs(room))[0]
-        if len(overshooting) and len(free) > 1:
-            lengths = room[overshooting] / direction[overshooting]
-            dual[free] += lengths.min() * direction
-            shortfall -= lengths.min() * direction @ kernel[free]
-            held = overshooting[lengths == lengths.min()]
-            dual[free[held]] = limits[held]
+        direction, intercept = _free_step(kernel, free, shortfall, -dual.sum(), scale)
+        length, held = 1.0, -1
+        for place, k in enumerate(free):
+            room = (upper[k] if direction[place] > 0 else lower[k]) - dual[k]
+            if len(free) > 1 and abs(room) < length * abs(direction[place]):
+                length, held = abs(room / direction[place]), place
+        for place, k in enumerate(free):
+            dual[k] = min(max(dual[k] + length * direction[place], lower[k]), upper[k])
+        if held >= 0:
+            dual[free[held]] = upper[free[held]] if direction[held] > 0 else lower[free[held]]
             is_free[free[held]] = False
-            continue
-        dual[free] = np.clip(dual[free] + direction, lower[free], upper[free])
         shortfall = signs - kernel @ dual
-        errors = scale * solution[-1] - shortfall
-        can_improve = np.where(errors > 0, dual > lower, dual < upper) & (np.abs(errors) > _EXACT_TOLERANCE)
-        if not can_improve.any():
-            return dual if abs(dual.sum()) <= _EXACT_TOLERANCE * np.abs(dual).max() else None
+        if held >= 0:
+            continue
+        errors = intercept - shortfall
+        for k in range(n):
+            can_move = dual[k] > lower[k] if errors[k] > 0 else dual[k] < upper[k]
+            errors[k] = abs(errors[k]) if can_move else 0.0
+        if errors.max() <= _EXACT_TOLERANCE:
+            return abs(dual.sum()) <= _EXACT_TOLERANCE * np.abs(dual).max()
         # Rows that are freed together can block each other. The worst one alone can always move.
-        if np.abs(shortfall - earlier_shortfall).max() < _EXACT_TOLERANCE:
-            is_free[np.argmax(np.abs(errors) * can_improve)] = True
-        else:
-            is_free |= can_improve
-        earlier_shortfall = shortfall.copy()
-    return None
+        is_stuck = np.abs(shortfall - earlier_shortfall).max() < _EXACT_TOLERANCE
+        least_error = errors.max() if is_stuck else _EXACT_TOLERANCE
+        for k in range(n):
+            is_free[k] |= errors[k] >= least_error
+        earlier_shortfall = shortfall
+    return False
+
+
+@compiled
+def _free_step(
+    kernel: np.ndarray, free: np.ndarray, shortfall: np.ndarray, total: float, scale: float
+) -> tuple[np.ndarray, float]:
+    """Return the changes, adding up to `total`, that put the free rows on their margins, and the intercept there."""
+    size = len(free)
+    system = part_system(kernel, free, 2)
+    for i in range(size):
+        # As the total is fixed, a constant may be added to the kernel. That of centred features is singular without.
+        for j in range(size):
+            system[i, j] += scale
+        system[i, i] += _JITTER * scale
+        system[i, size] = shortfall[free[i]]
+        system[i, size + 1] = 1
+    solved = solve_system(system, 0.0)
+    multiplier = (solved[0].sum() - total) / solved[1].sum()
+    return solved[0] - multiplier * solved[1], multiplier + scale * total

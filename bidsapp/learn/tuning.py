@@ -5,13 +5,14 @@ a `PathClassifier`, and lists in `path_parameters` the parameters that its path 
 some of them to their values, and it answers for every combination, in the order of `itertools.product`.
 """
 
+import math
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, ClassVar, Literal, Protocol, get_args
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
@@ -37,6 +38,7 @@ from bidsapp.learn.fitting import (
 )
 from bidsapp.learn.folds import inner_splits
 from bidsapp.learn.holders import CLASSIFIER, REGRESSOR
+from bidsapp.learn.preprocessing import reciprocal
 from bidsapp.learn.samples import Samples
 from bidsapp.stats.auc import auc
 
@@ -115,15 +117,16 @@ class GridSearch(Step):
     def _choose(self, samples: Samples, y: np.ndarray) -> np.ndarray:
         """Refit the best candidate to all rows, and return its inner held-out scores."""
         stages = self._stages()
-        candidates = _combinations({key: values for stage in stages for key, values in stage.full_grid.items()})
-        held_out = np.zeros((len(candidates), *as_columns(y).shape))
+        grid = {key: values for stage in stages for key, values in stage.full_grid.items()}
+        shape = [len(values) for values in grid.values()]
+        held_out = np.zeros((math.prod(shape), *as_columns(y).shape))
         splits = inner_splits(samples.people, y, self.n_folds, as_seed(self.random_state))
         for train, test in splits:
             scores = _search(stages, samples.take_rows(train), y[train], samples.take_rows(test))
             held_out[:, test] = np.concatenate(list(scores))
         self.mean_scores_ = self._judge(held_out, y, samples, [test for _, test in splits])
         best = first_best(self.mean_scores_)
-        self.best_params_ = candidates[best]
+        self.best_params_ = {key: grid[key][place] for key, place in zip(grid, np.unravel_index(best, shape), strict=True)}
         self.members_ = [fit_shared(_configured(self.estimator, self.best_params_), samples, y)]
         return held_out[best]
 
@@ -259,22 +262,29 @@ def inner_score(
 
     `folds` holds each fold's rows. A class's recall or AUC is averaged over the folds in which it is defined.
     """
+    if scoring == "balanced_accuracy":
+        return (predicted_codes(scores) == y) @ recall_credits(y, weights, folds)
     by_class: dict[int, list[np.ndarray]] = {}
     for rows in folds:
-        for code, score in _class_scores(scoring, scores[:, rows], y[rows], weights[rows]).items():
+        for code, score in _class_areas(scores[:, rows], y[rows], weights[rows]).items():
             by_class.setdefault(code, []).append(score)
     if not by_class:
         return np.zeros(len(scores))
     return np.mean([np.mean(by_fold, axis=0) for by_fold in by_class.values()], axis=0)
 
 
-def _class_scores(scoring: Scoring, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[int, np.ndarray]:
-    """Return each candidate's recall or AUC, for each class that has one in this fold."""
-    totals = np.bincount(y, weights)
-    present = np.flatnonzero(totals)
-    if scoring == "balanced_accuracy":
-        recalls = ((y == present[:, None]) * (weights / totals[y])) @ (predicted_codes(scores) == y).T
-        return dict(zip(present, recalls, strict=True))
+def recall_credits(y: np.ndarray, weights: np.ndarray, folds: Sequence[np.ndarray | slice]) -> np.ndarray:
+    """Return what a right answer for each row adds to the balanced accuracy of `inner_score`."""
+    shares = np.zeros(len(y))
+    for rows in folds:
+        shares[rows] = weights[rows] * reciprocal(np.bincount(y[rows], weights[rows]))[y[rows]]
+    n_folds_by_class = np.bincount(y, shares)
+    return shares * reciprocal(n_folds_by_class * np.count_nonzero(n_folds_by_class))[y]
+
+
+def _class_areas(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[int, np.ndarray]:
+    """Return each candidate's AUC, for each class that has one in this fold."""
+    present = np.flatnonzero(np.bincount(y, weights))
     if len(present) < 2:
         return {}
     if scores.shape[2] == 1:
@@ -289,7 +299,7 @@ class _Stage:
     """A stage is one step of the pipeline with its part of the grid. `name` is empty for a lone estimator.
 
     `variants` holds a copy of the step for each combination of the parameters that its path does not cover, and
-    `path` the values of those that it does.
+    `path` the values of those that it does. `keys` names each variant's path in the memo.
     """
 
     def __init__(self, name: str, step: Any, grid: Grid) -> None:
@@ -307,6 +317,7 @@ class _Stage:
             for alternative in alternatives
             for params in _combinations(looped)
         ]
+        self.keys = [("path", fingerprint(variant), fingerprint(self.path)) for variant in self.variants]
         self.full_grid = {name: alternatives} if is_replaced else {}
         self.full_grid |= {prefix + key: values for key, values in (looped | self.path).items()}
 
@@ -321,11 +332,10 @@ class _Stage:
 
 
 def _configured(estimator: Any, params: dict[str, Any]) -> Any:
-    """Return a clone with these parameters. Estimators among them are cloned too, as nested keys would change them."""
+    """Return a copy with these parameters of the grid."""
     if not hasattr(estimator, "set_params"):
         raise ValueError(f"grid names the parameters {sorted(params)}, but {estimator!r} has none.")
-    copies = {key: clone(value) if isinstance(value, BaseEstimator) else value for key, value in params.items()}
-    return clone(estimator).set_params(**copies)
+    return with_params(estimator, **params)
 
 
 def _combinations(grid: Grid) -> list[dict[str, Any]]:
@@ -335,28 +345,28 @@ def _combinations(grid: Grid) -> list[dict[str, Any]]:
 def _search(stages: list[_Stage], train: Samples, y: np.ndarray, test: Samples) -> Iterator[np.ndarray]:
     """Yield stacks of test scores, in the order of the candidates."""
     stage, *later = stages
-    for step in stage.variants:
+    for step, key in zip(stage.variants, stage.keys, strict=True):
         if later:
-            fits = _learn_path(step, train, y, stage.path) if stage.path else [fit_shared(step, train, y)]
+            fits = _learn_path(step, train, y, stage.path, key) if stage.path else [fit_shared(step, train, y)]
             for fitted in fits:
                 yield from _search(later, apply_shared(fitted, train), y, apply_shared(fitted, test))
         elif stage.path:
-            yield _decide_path(step, train, y, test, stage.path)
+            yield _decide_path(step, train, y, test, stage.path, key)
         else:
             yield decide_shared(fit_shared(step, train, y), test)[None]
 
 
-def _decide_path(step: PathClassifier, train: Samples, y: np.ndarray, test: Samples, path: Grid) -> np.ndarray:
-    key = ("path", fingerprint(step), fingerprint(path), y.tobytes(), test)
-    return train.remember(key, lambda: step.decide_path(train, y, test, path), transient=True)
+def _decide_path(
+    step: PathClassifier, train: Samples, y: np.ndarray, test: Samples, path: Grid, key: Hashable
+) -> np.ndarray:
+    return train.remember((key, y.tobytes(), test), lambda: step.decide_path(train, y, test, path), transient=True)
 
 
-def _learn_path(step: PathTransformer, train: Samples, y: np.ndarray, path: Grid) -> Sequence[Any]:
+def _learn_path(step: PathTransformer, train: Samples, y: np.ndarray, path: Grid, key: Hashable) -> Sequence[Any]:
     template = with_params(step)
     template.n_features_in_ = train.n_columns
-    key = ("path", fingerprint(step), fingerprint(path), y.tobytes())
     labels = y if uses_labels(step) else None
-    return train.remember(key, lambda: template.learn_path(train, labels, path), transient=True)
+    return train.remember((key, y.tobytes()), lambda: template.learn_path(train, labels, path), transient=True)
 
 
 class TunedRegressor(GridSearch, Regressor):

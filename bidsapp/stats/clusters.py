@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 from scipy import special
 
 from bidsapp.blocks import Voxels
 from bidsapp.measures.across_scans import mean_of_known
 from bidsapp.measures.spatial import SIGMA_PER_FWHM, neighbour_table
+from bidsapp.stats.compiled import compiled
 from bidsapp.stats.ttest import exceeds, t_from_sums, two_sided_p
 
 CLUSTER_FORMING_P = 0.001
@@ -142,25 +142,29 @@ def _smoother(size: int, fwhm_voxels: float) -> np.ndarray:
     return np.where(kernel > 1e-8, kernel, 0).astype(np.float32)
 
 
-@njit(cache=True)
+@compiled
 def _flood(signs: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     sizes = np.zeros(len(signs), dtype=np.int32)
-    members = np.empty(len(signs), dtype=np.int32)
-    for seed in range(len(signs)):
-        if signs[seed] == 0 or sizes[seed]:
+    members = np.empty(len(signs) + 1, dtype=np.int32)
+    unseen = np.append(signs, np.int8(0))  # a missing neighbour, -1, finds the last
+    for seed in np.flatnonzero(signs):
+        sign = unseen[seed]
+        if not sign:
             continue
         members[0] = seed
-        sizes[seed] = 1
+        unseen[seed] = 0
         visited = 0
         found = 1
         while visited < found:
+            # Whether a neighbour joins cannot be foreseen, so the loop has no branch.
             for other in neighbours[members[visited]]:
-                if other >= 0 and signs[other] == signs[seed] and not sizes[other]:
-                    members[found] = other
-                    sizes[other] = 1
-                    found += 1
+                joins = unseen[other] == sign
+                members[found] = other
+                unseen[other] *= not joins
+                found += joins
             visited += 1
-        sizes[members[:found]] = found
+        for member in members[:found]:
+            sizes[member] = found
     return sizes
 
 
@@ -213,6 +217,7 @@ def corrected_t_test(values: np.ndarray, cases: np.ndarray, voxels: Voxels | Non
     squares = np.square(centred).sum(axis=0)
     present = known[:, incomplete].astype(float)
     totals = known.sum(axis=0)
+    zeros = np.zeros(len(totals))
 
     largest_t: list[float] = []
     largest_cluster: list[float] = []
@@ -222,7 +227,7 @@ def corrected_t_test(values: np.ndarray, cases: np.ndarray, voxels: Voxels | Non
             counts = np.full(len(totals), labels.sum())
             counts[incomplete] = incomplete_counts
             # Only the total of the squares matters, and it does not depend on the labels.
-            t, dof = t_from_sums((counts, case_sums, squares), (totals - counts, -case_sums, 0))
+            t, dof = t_from_sums((counts, case_sums, squares), (totals - counts, -case_sums, zeros))
             sizes = cluster_sizes(exceeds(t, dof, CLUSTER_FORMING_P), voxels) if voxels else np.zeros(1)
             if not largest_t:
                 true_t = t

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 from scipy import special
 
-_TILE = 2048  # columns whose running sums stay in the processor's cache
+from bidsapp.stats.compiled import compiled, inlined
+
+_TILE = 1024  # columns whose running sums stay in the processor's cache
 
 
 def class_sums(matrix: np.ndarray, rows: np.ndarray, columns: range, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -32,7 +33,8 @@ def class_sums(matrix: np.ndarray, rows: np.ndarray, columns: range, y: np.ndarr
         The total weight, weighted sum and weighted sum of squares of each class's known values.
     """
     sums = np.zeros((3, y.max() + 1, len(columns)))
-    _accumulate(matrix, rows, columns.start, y, weights, sums)
+    for code in range(y.max() + 1):
+        _accumulate(matrix, rows[y == code], columns.start, weights[y == code], *sums[:, code])
     return sums
 
 
@@ -51,17 +53,23 @@ def t_from_sums(first: Iterable, second: Iterable) -> tuple[np.ndarray, np.ndarr
     freedom : ndarray of shape (n_columns,)
         The degrees of freedom.
     """
-    n1, sum1, squares1 = first
-    n2, sum2, squares2 = second
-    freedom = n1 + n2 - 2
-    with np.errstate(divide="ignore", invalid="ignore"):
-        mean1 = sum1 / n1
-        mean2 = sum2 / n2
-        squares = squares1 + squares2
+    return _t(*first, *second)
+
+
+@compiled
+def _t(
+    n1: np.ndarray, sum1: np.ndarray, squares1: np.ndarray, n2: np.ndarray, sum2: np.ndarray, squares2: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    t, freedom = np.empty(len(n1)), np.empty(len(n1))
+    for j in range(len(t)):
+        freedom[j] = n1[j] + n2[j] - 2
+        mean1 = sum1[j] / n1[j]
+        mean2 = sum2[j] / n2[j]
+        squares = squares1[j] + squares2[j]
         # The floor makes a constant column 0 and a perfect separator large, whatever rounding leaves.
-        within = np.maximum(squares - sum1 * mean1 - sum2 * mean2, 1e-13 * squares)
-        t = (mean1 - mean2) / np.sqrt(within / freedom * (1 / n1 + 1 / n2))
-    t[~np.isfinite(t) | (np.minimum(n1, n2) < 1e-6)] = 0
+        within = max(squares - sum1[j] * mean1 - sum2[j] * mean2, 1e-13 * squares)
+        value = (mean1 - mean2) / np.sqrt(within * (n1[j] + n2[j]) / (freedom[j] * n1[j] * n2[j]))
+        t[j] = value if (abs(value) < np.inf) & (min(n1[j], n2[j]) >= 1e-6) else 0.0
     return t, freedom
 
 
@@ -82,9 +90,16 @@ def exceeds(t: np.ndarray, freedom: np.ndarray, p: float) -> np.ndarray:
     signs : ndarray of int8, shape (n_columns,)
         The sign of t where its p value is below `p`, and 0 elsewhere.
     """
-    whole_freedom = np.maximum(freedom + 1e-6, 0).astype(np.intp)
-    critical = _critical_values(int(whole_freedom.max()), p)[whole_freedom]
-    return (t > critical).view(np.int8) - (t < -critical).view(np.int8)
+    return _signs(t, freedom, _critical_values(int(max(freedom.max(), 0) + 1e-6), p))
+
+
+@compiled
+def _signs(t: np.ndarray, freedom: np.ndarray, critical_values: np.ndarray) -> np.ndarray:
+    signs = np.empty(len(t), dtype=np.int8)
+    for j in range(len(t)):
+        critical = critical_values[np.uint64(max(freedom[j] + 1e-6, 0))]
+        signs[j] = np.int8(t[j] > critical) - np.int8(t[j] < -critical)
+    return signs
 
 
 def two_sided_p(t: np.ndarray, freedom: np.ndarray) -> np.ndarray:
@@ -110,22 +125,38 @@ def _critical_values(most_freedom: int, p: float) -> np.ndarray:
     return np.append(np.inf, -special.stdtrit(np.arange(1, most_freedom + 1), p / 2))
 
 
-@njit(cache=True)
+@compiled
 def _accumulate(
-    matrix: np.ndarray, rows: np.ndarray, start: int, y: np.ndarray, weights: np.ndarray, sums: np.ndarray
+    matrix: np.ndarray,
+    rows: np.ndarray,
+    start: int,
+    weights: np.ndarray,
+    count: np.ndarray,
+    total: np.ndarray,
+    squares: np.ndarray,
 ) -> None:
-    for low in range(0, sums.shape[2], _TILE):
-        high = min(low + _TILE, sums.shape[2])
-        for i in range(len(rows)):
-            values = matrix[rows[i], start + low : start + high]
-            code = y[i]
-            count = sums[0, code, low:high]
-            total = sums[1, code, low:high]
-            squares = sums[2, code, low:high]
-            weight = weights[i]
-            for j in range(high - low):
-                known = values[j] == values[j]  # false for NaN
-                value = np.float64(values[j]) if known else 0.0
-                count[j] += weight if known else 0.0
-                total[j] += weight * value
-                squares[j] += weight * value * value
+    last = len(rows) - 1
+    for low in range(0, len(count), _TILE):
+        # Four rows at a time spare three of four passes over the sums. Beyond the last row, the weight is zero.
+        for i in range(0, len(rows), 4):
+            a, b, c, d = rows[i], rows[min(i + 1, last)], rows[min(i + 2, last)], rows[min(i + 3, last)]
+            of_b, of_c, of_d = _weight(weights, i + 1), _weight(weights, i + 2), _weight(weights, i + 3)
+            of_a = weights[i]
+            for j in range(np.uint64(low), np.uint64(min(low + _TILE, len(count)))):
+                column = np.uint64(start) + j
+                sums = _added((count[j], total[j], squares[j]), matrix[a, column], of_a)
+                sums = _added(sums, matrix[b, column], of_b)
+                sums = _added(sums, matrix[c, column], of_c)
+                count[j], total[j], squares[j] = _added(sums, matrix[d, column], of_d)
+
+
+@inlined
+def _weight(weights: np.ndarray, row: int) -> float:
+    return weights[row] if row < len(weights) else 0.0
+
+
+@inlined
+def _added(sums: tuple[float, float, float], value: float, weight: float) -> tuple[float, float, float]:
+    is_known = not np.isnan(value)
+    number = np.float64(value) if is_known else 0.0
+    return sums[0] + (weight if is_known else 0.0), sums[1] + weight * number, sums[2] + weight * number * number

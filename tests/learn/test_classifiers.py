@@ -12,7 +12,8 @@ from sklearn.svm import SVC
 from sklearn.utils.class_weight import compute_sample_weight
 
 from bidsapp import learn
-from bidsapp.learn.elm import random_layer, sparse_code
+from bidsapp.learn.elm_solver import random_layer
+from bidsapp.learn.sparse_coding import sparse_codes
 from bidsapp.learn.folds import inner_splits
 from bidsapp.learn.samples import Samples
 
@@ -84,7 +85,7 @@ def test_sparse_code_is_the_non_negative_lasso(make_data):
     rows = make_data(n_features=10)[0]
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     expected = Lasso(0.1 / 10, positive=True, fit_intercept=False, tol=1e-12).fit(rows[1:].T, rows[0]).coef_
-    assert_allclose(sparse_code(rows[1:], rows[0], 0.1), expected, atol=1e-7)
+    assert_allclose(sparse_codes(rows[1:], rows[:1], 0.1)[0], expected, atol=1e-7)
 
 
 def test_only_doubtful_rows_go_to_the_class_of_least_residual(make_data):
@@ -94,7 +95,7 @@ def test_only_doubtful_rows_go_to_the_class_of_least_residual(make_data):
     top = np.sort(plain.decision_function(new))
     doubtful = top[:, -1] - top[:, -2] < 0.4
     atoms, rows = (part / np.linalg.norm(part, axis=1, keepdims=True) for part in (X[train], new))
-    codes = [sparse_code(atoms, row, 0.1) for row in rows]
+    codes = sparse_codes(atoms, rows, 0.1)
     by_residual = np.argmin(
         [np.linalg.norm(rows - (codes * (y[train] == c)) @ atoms, axis=1) for c in range(3)], axis=0
     )

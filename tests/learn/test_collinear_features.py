@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.svm import SVC
 
 from bidsapp.learn import ELM, SVMRFE, LassoSelector, StepwiseLogistic, lasso, svm_solver
-from bidsapp.learn.elm import random_layer
+from bidsapp.learn.elm_solver import random_layer
 from bidsapp.learn.folds import inner_splits
 from bidsapp.learn.lasso import lasso_fits
 
@@ -99,11 +99,12 @@ def test_elimination_keeps_what_a_tightly_converged_svm_does(n_voxels):
 def test_refinement_closes_the_duality_gap_from_any_start(monkeypatch, n_voxels, C):
     monkeypatch.setattr(svm_solver, "_STEPS_PER_ROW", 20)
     monkeypatch.setattr(svm_solver, "_MOST_WORK", 500)
+    refine = svm_solver.refine.py_func  # the compiled function holds its own copy of the limits
     X, y = smooth_maps(30, 500)
     X = X[:, :: 500 // n_voxels]
     signs = 2.0 * y - 1
-    for start in (np.zeros(30), C * signs, C * signs / 2):
-        dual = svm_solver.refined_dual(X @ X.T, y == 1, np.full(30, float(C)), start)
+    for dual in (np.zeros(30), C * signs, C * signs / 2):
+        assert refine(X @ X.T, signs, np.full(30, float(C)), dual)
         assert ((dual * signs >= 0) & (dual * signs <= C)).all()
         assert abs(dual.sum()) < 1e-12
         weights = dual @ X

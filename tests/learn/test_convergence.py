@@ -7,7 +7,7 @@ from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
 from bidsapp import learn
-from bidsapp.learn import blending, combat, kernels, lasso, logistic, logistic_solver, svm_solver
+from bidsapp.learn import blending, combat, elastic_net_solver, kernels, lasso, logistic, logistic_solver, svm_solver
 from bidsapp.learn.fitting import chain
 from bidsapp.learn.inspection import collect_notes
 
@@ -60,11 +60,11 @@ def test_an_svm_is_not_fooled_by_rounding_in_its_kernel():
 @pytest.mark.parametrize(
     ("model", "module", "limits"),
     [
-        (learn.RBFSVM(100), svm_solver, ["_ITERATIONS_PER_ROW", "_NEWTON_STEPS"]),
+        (learn.RBFSVM(100), svm_solver, ["_PAIRS_PER_ROW", "_STEPS_PER_ROW", "_NEWTON_STEPS"]),
         (learn.Fusion([("ridge", learn.GramRidge())]), blending, ["_NEWTON_STEPS"]),
         (learn.ComBat(2), combat, ["_MAX_STEPS"]),
         (learn.LassoSelector(n_lambdas=2), lasso, ["_MOST_STEPS"]),
-        (learn.LogisticElasticNet(n_lambdas=4), logistic_solver, ["_MAX_STEPS"]),
+        (learn.LogisticElasticNet(n_lambdas=4), elastic_net_solver, ["_MAX_STEPS"]),
         (learn.StepwiseLogistic(), logistic_solver, ["_MAX_STEPS"]),
         (learn.ImportVectorMachine(), logistic_solver, ["_MAX_STEPS"]),
     ],
@@ -76,9 +76,10 @@ def test_a_solver_that_runs_out_of_steps_says_so(make_data, monkeypatch, model, 
     assert "unconverged" not in model.fit(X, y).notes()
 
     for limit in limits:
-        monkeypatch.setattr(module, limit, 1)
+        monkeypatch.setattr(module, limit, 0 if limit == "_STEPS_PER_ROW" else 1)
     # Compiled functions hold their own copy of the limit.
     compiled = {logistic: ["elastic_net_steps", "_best_move", "fit_logistic"], kernels: ["_grow", "fit_logistic"]}
+    compiled[svm_solver] = ["refine"]
     for owner, names in compiled.items():
         for name in names:
             monkeypatch.setattr(owner, name, getattr(owner, name).py_func)
