@@ -8,6 +8,8 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+CHECKOUT = Path(__file__).resolve().parents[1]
+
 
 def timed(function, repeats=1):
     """The least CPU seconds of several calls, and the result."""
@@ -22,10 +24,10 @@ def timed(function, repeats=1):
 
 def compile_package():
     """As pip does when it installs. Otherwise a command's time may include compiling its source."""
-    compileall.compile_dir(Path(__file__).parents[1] / "bidsapp", quiet=1)
+    compileall.compile_dir(CHECKOUT / "bidsapp", quiet=1)
 
 
-def measured_command(*arguments):
+def measured_command(*arguments, checkout=CHECKOUT):
     """CPU seconds and peak memory in MB of `alzlearn` in a process of its own, on one core."""
     # A process inherits its parent's peak memory, so a small one stands between.
     launcher = (
@@ -37,7 +39,7 @@ def measured_command(*arguments):
         "-c",
         launcher,
         sys.executable,
-        Path(__file__).parents[1] / "run.py",
+        checkout / "run.py",
         *arguments,
         "--n-cpus",
         1,

@@ -15,7 +15,7 @@ _MAX_STEPS = 50
 _MAX_SWEEPS = 2000
 _SATURATED = 1e-3  # as in glmnet, a path stops once the loss falls to this share of the null model's
 _SAFE_CHANGE = 0.5  # a step that moves no score further cannot overshoot, and needs no line search
-_MOST_DRIFT = 0.25
+_MOST_DRIFT = 0.12  # of the curvatures, as a share of their sum
 _SPARE_PLACES = 24  # in the Hessian, for columns that join before it is computed anew
 
 
@@ -39,6 +39,7 @@ def elastic_net_steps(
     least_loss = _SATURATED * weights.sum() * np.log(2)
     # The last step errs by its length times the drift, which is then no more than with a Hessian of its own.
     most_drift = min(8 * np.sqrt(tol), _MOST_DRIFT)
+    sweep_tolerance = max(tol**2 / 100, 1e-24)  # Newton's last step leaves an error of the order of tol squared
     members = np.empty(n_columns, dtype=np.int64)  # the working set comes first
     is_member = np.zeros(n_columns, dtype=np.bool_)
     working, hessian, curvatures = np.empty((0, n_rows)), np.empty((0, 0)), np.zeros(n_rows)
@@ -69,7 +70,7 @@ def elastic_net_steps(
                 j = members[place]
                 start[place], slopes[place] = coef[j], gradient[j]
                 l1[place], l2[place] = strength * lasso[j], strength * ridge[j]
-            change, promised = _newton_step(hessian[:count], slopes, l1, l2, start, 1e-5 * tol)
+            change, promised = _newton_step(hessian[:count], slopes, l1, l2, start, sweep_tolerance)
             rise = change[:count] @ working[:count]
             length = 1.0
             if np.abs(rise).max() > _SAFE_CHANGE:
@@ -166,7 +167,7 @@ def _newton_step(
             if change:
                 gain += change * change * (hessian[j, j] + l2[j])
                 _shift(hessian, coef, slopes, j, change)
-        if gain <= max(tol, 1e-26):
+        if gain <= tol:
             break
         if sweep % (2 + count // 8) == 0:
             _solve_active(hessian, slopes, l1, l2, coef)

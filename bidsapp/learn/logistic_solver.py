@@ -17,7 +17,7 @@ def loss_of(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
     """Return the loss of the rows' scores."""
     loss = 0.0
     for i in range(len(y)):
-        loss += weights[i] * (max(scores[i], 0.0) - y[i] * scores[i] + np.log1p(np.exp(-abs(scores[i]))))
+        loss += weights[i] * (max(scores[i], 0.0) - y[i] * scores[i] + np.log(1 + np.exp(-abs(scores[i]))))
     return loss
 
 
