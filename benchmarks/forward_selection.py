@@ -25,8 +25,8 @@ def main():
     ours, _ = timed(lambda: selector.fit(X, y), repeats=3)
     theirs, _ = timed(lambda: stock.fit(X, y))
     same = np.array_equal(np.sort(selector.order_), stock.get_support(indices=True))
-    print(f"ours {ours:.2f} s, scikit-learn {theirs:.1f} s, ratio 1/{theirs / ours:.0f}, same choices: {same}")
-    return int(not same or ours > theirs / 20)
+    print(f"ours {ours:.3f} s, scikit-learn {theirs:.1f} s, ratio 1/{theirs / ours:.0f}, same choices: {same}")
+    return int(not same or ours > theirs / 300)
 
 
 if __name__ == "__main__":

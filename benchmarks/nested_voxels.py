@@ -106,7 +106,7 @@ def main():
         tuned.mean_scores_, search.cv_results_["mean_test_score"]
     )
     print(f"ours {ours:.2f} s, stock {theirs:.0f} s, ratio 1/{theirs / ours:.0f}, same scores and predictions: {same}")
-    return int(not same or ours > theirs / 200)
+    return int(not same or ours > theirs / 1000)
 
 
 if __name__ == "__main__":

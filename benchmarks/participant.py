@@ -23,6 +23,7 @@ from bidsapp.sources.fmriprep.confounds import MOTION, read_confounds
 
 # Source voxel size, volumes, repetition time, and the limits on CPU time and on memory in MB.
 CASES = ((3.0, 200, 2.0, 2, 2000), (2.0, 200, 2.0, 2, 2000), (2.0, 1200, 0.72, 2, 4000))
+N_FURTHER, MOST_FURTHER = 4, 1.25
 
 
 def write_run(root, voxel_size, n_volumes, tr):
@@ -53,10 +54,11 @@ def write_run(root, voxel_size, n_volumes, tr):
     return path
 
 
-def add_twin(root):
-    (root / "sub-02/func").mkdir(parents=True)
-    for path in root.glob("sub-01/func/*"):
-        (root / "sub-02/func" / path.name.replace("sub-01", "sub-02")).hardlink_to(path)
+def add_twins(root):
+    for name in (f"sub-{number:02d}" for number in range(2, 2 + N_FURTHER)):
+        (root / name / "func").mkdir(parents=True)
+        for path in root.glob("sub-01/func/*"):
+            (root / name / "func" / path.name.replace("sub-01", name)).hardlink_to(path)
 
 
 def decompress(path, library=gzip):
@@ -70,8 +72,9 @@ def measure(voxel_size, n_volumes, tr, time_limit, memory_limit):
         path = write_run(Path(name) / "in", voxel_size, n_volumes, tr)
         seconds, peak = measured_command(Path(name) / "in", Path(name) / "out", "participant")
         if voxel_size == 3:
-            add_twin(Path(name) / "in")
-            further = measured_command(Path(name) / "in", Path(name) / "both", "participant")[0] - seconds
+            add_twins(Path(name) / "in")
+            together = measured_command(Path(name) / "in", Path(name) / "all", "participant")[0]
+            further = (together - seconds) / N_FURTHER
         reading = timed(lambda: decompress(path))[0]
         fast_reading = timed(lambda: decompress(path, igzip))[0]
         denoising = ParticipantSettings.denoising
@@ -89,9 +92,11 @@ def measure(voxel_size, n_volumes, tr, time_limit, memory_limit):
         ),
         flush=True,
     )
+    is_met = ratio <= time_limit and peak <= memory_limit
     if voxel_size == 3:
-        print(f"  a second participant in that process: {further:.1f} s; ratio {further / (reading + multiplying):.2f}")
-    return ratio <= time_limit and peak <= memory_limit
+        print(f"  each further participant: {further:.1f} s; ratio {further / (reading + multiplying):.2f}")
+        is_met &= further <= MOST_FURTHER * (reading + multiplying)
+    return is_met
 
 
 if __name__ == "__main__":

@@ -103,9 +103,12 @@ def _process(participant: Participant, study: Study, settings: ParticipantSettin
     person = PersonFolder(settings.output_dir, participant.label)
     # A job that has had to wait then finds the person's work done.
     with person.lock():
+        is_new = not person.path.exists()
         records = update_features(participant, study, settings, before_change=person.withdraw_page)
         if records and not person.has_current_page():
             person.withdraw_page()
+            if not is_new:
+                person.remove_partial_page()
             drawing = attempt(participant_record(person.label), partial(_write_page, person))
             if drawing.status == "failed":
                 return [*records, drawing]

@@ -13,7 +13,7 @@ from bidsapp.stats.compiled import aligned_zeros, compiled, inlined
 
 _MAX_STEPS = 50
 _MAX_SWEEPS = 2000
-_SATURATED = 1e-3  # as in glmnet, a path stops once the loss falls to this share of the null model's
+_SATURATED = 1e-3  # as in glmnet, a path stops once the loss falls to this share of that of a guess
 _SAFE_CHANGE = 0.5  # a step that moves no score further cannot overshoot, and needs no line search
 _MOST_DRIFT = 0.12  # of the curvatures, as a share of their sum
 _SPARE_PLACES = 24  # in the Hessian, for columns that join before it is computed anew
@@ -80,7 +80,8 @@ def elastic_net_steps(
             if promised < tol:
                 break
         # The errors' sizes add up to less than the loss, and are at hand.
-        if np.abs(first_derivative).sum() < 2 * least_loss and loss_of(scores + length * rise, y, weights) <= least_loss:
+        may_be_saturated = np.abs(first_derivative).sum() < 2 * least_loss
+        if may_be_saturated and loss_of(scores + length * rise, y, weights) <= least_loss:
             for later in range(position + 1, len(lambdas)):
                 for j in range(n_columns):
                     path[later, j] = coef[j]
@@ -127,7 +128,12 @@ def _prune(
 
 @compiled
 def _extend(
-    hessian: np.ndarray, working: np.ndarray, design: np.ndarray, members: np.ndarray, known: int, curvatures: np.ndarray
+    hessian: np.ndarray,
+    working: np.ndarray,
+    design: np.ndarray,
+    members: np.ndarray,
+    known: int,
+    curvatures: np.ndarray,
 ) -> None:
     """Add the members after the first `known` to the working design, and to the loss's Hessian."""
     count = len(members)

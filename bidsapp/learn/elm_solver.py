@@ -133,8 +133,8 @@ def node_terms(hidden: np.ndarray, weights: np.ndarray, targets: np.ndarray, pen
 def _add_node_by_node(layer: np.ndarray, costs: np.ndarray, targets: np.ndarray, terms: np.ndarray) -> None:
     """Add each node's term by recursive least squares, which works in the training rows where those are few.
 
-    With K the kernel of the nodes so far, the state is (K + diag(1 / costs))^-1 times: the identity, the kernel with the
-    test rows, and the targets. A node changes it by rank one (Sherman and Morrison).
+    With K the kernel of the nodes so far, the state is (K + diag(1 / costs))^-1 times: the identity, the kernel with
+    the test rows, and the targets. A node changes it by rank one (Sherman and Morrison).
     """
     n_hidden, n_rows = layer.shape
     n_train, n_scores = targets.shape

@@ -40,7 +40,8 @@ def inner_splits(people: np.ndarray, y: np.ndarray, n_folds: int, seed: int | li
     fold_of_row = folds[person_of_row]
     if (fold_of_row < 0).all():
         raise ValueError("Inner validation needs a class with two people or more, from different families.")
-    return [((fold_of_row != k).nonzero()[0], (fold_of_row == k).nonzero()[0]) for k in sorted({*folds.tolist()} - {-1})]
+    tested = sorted({*folds.tolist()} - {-1})
+    return [((fold_of_row != fold).nonzero()[0], (fold_of_row == fold).nonzero()[0]) for fold in tested]
 
 
 def _assign_mixed(class_weights: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:

@@ -239,5 +239,6 @@ def _held_out_outputs(hidden: np.ndarray, systems: np.ndarray, fold_edges: np.nd
             for score in range(width - n_hidden):
                 for node in range(n_hidden):
                     for lane in range(n_lanes):
-                        outputs[row, score, lane] += hidden[row, node, lane] * systems[fold, node, n_hidden + score, lane]
+                        weight = systems[fold, node, n_hidden + score, lane]
+                        outputs[row, score, lane] += weight * hidden[row, node, lane]
     return outputs

@@ -73,13 +73,15 @@ class Waves:
 
     def slopes(self, values: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Return the mean gradient (n_rows, n_features) of one sum of waves, on the way from the mean to each row."""
-        of_cosines, of_sines = coefficients.reshape(2, -1)
+        of_cosines, of_sines = coefficients.reshape(2, -1).astype(np.float32)
         slopes = np.empty(values.shape)
         for rows in _chunks(len(values)):
             deviations = self._deviations(values[rows])
             # Half angles give (cos p - 1) / p and sin p / p without dividing by zero.
             halves = (deviations @ self._frequencies.T / 2).astype(np.float32)
-            per_phase = np.sinc(halves / np.pi) * (of_sines * np.cos(halves) - of_cosines * np.sin(halves))
+            sines = np.sin(halves)
+            per_phase = np.divide(sines, halves, out=np.ones_like(halves), where=halves != 0)
+            per_phase *= of_sines * np.cos(halves) - of_cosines * sines
             unclipped = np.where(deviations == 0, self.sd > 0, deviations * reciprocal(values[rows] - self.mean))
             slopes[rows] = per_phase @ self._frequencies * unclipped
         return slopes
@@ -117,9 +119,12 @@ class WaveRidge:
         products = narrow.T @ narrow
         self._ridge = float(np.trace(products) * max(PENALTY / train.weights.sum(), _ROUNDING))
         products[np.diag_indices_from(products)] += self._ridge
-        inverse = linalg.inv(products, assume_a="pos")
-        # It turns targets into the weights of the waves if the design is tall, and otherwise into those of the rows.
-        self._solver = (self._design @ inverse).T if self._is_tall else inverse
+        if self._is_tall:
+            # With the factor taken out of the design, the hat matrix is the product of the design's rows.
+            self._factor = linalg.cholesky(products.T, lower=True, overwrite_a=True, check_finite=False)
+            self._design = linalg.solve_triangular(self._factor, self._design.T, lower=True, check_finite=False).T
+        else:
+            self._inverse = linalg.inv(products, assume_a="pos")
         (self._leave_out,) = LeaveOut.of(train, lambda rows, columns: self._hat(rows, columns)[None])
 
     @classmethod
@@ -135,7 +140,9 @@ class WaveRidge:
 
     def coefficients(self, targets: np.ndarray) -> np.ndarray:
         """Return the coefficients (n_waves, n_fits) of the centred waves."""
-        return self._solve(targets) if self._is_tall else self._design.T @ self._solve(targets)
+        if self._is_tall:
+            return linalg.solve_triangular(self._factor.T, self._solve(targets), check_finite=False)
+        return self._design.T @ self._solve(targets)
 
     def scores(self, test: Samples, targets: np.ndarray) -> np.ndarray:
         """Return the predictions (n_test_rows, n_fits) for other rows."""
@@ -144,12 +151,14 @@ class WaveRidge:
             centred = self.waves.at(test.values(np.float32)) - self.mean_waves
             return centred if self._is_tall else centred @ self._design.T
 
-        return test.remember(("wave inputs", self), inputs) @ self._solve(targets)
+        weights = self.coefficients(targets) if self._is_tall else self._solve(targets)
+        return test.remember(("wave inputs", self), inputs) @ weights
 
     def _solve(self, targets: np.ndarray) -> np.ndarray:
-        return self._solver @ (self._roots * targets.astype(np.float32))
+        """Return the weights of the design's columns if it is tall, and otherwise those of its rows."""
+        return (self._design.T if self._is_tall else self._inverse) @ (self._roots * targets.astype(np.float32))
 
     def _hat(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if self._is_tall:
-            return np.vecdot(self._solver.T[rows], self._design[columns])
-        return (rows == columns) - self._ridge * self._solver[rows, columns]
+            return np.vecdot(self._design[rows], self._design[columns])
+        return (rows == columns) - self._ridge * self._inverse[rows, columns]

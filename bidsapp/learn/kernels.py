@@ -159,7 +159,12 @@ def _grow(
 
 @compiled
 def _gains(
-    design: np.ndarray, coef: np.ndarray, residual: np.ndarray, y: np.ndarray, weights: np.ndarray, penalties: np.ndarray
+    design: np.ndarray,
+    coef: np.ndarray,
+    residual: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    penalties: np.ndarray,
 ) -> np.ndarray:
     """Return the fall in the objective that one Newton step promises if a row is imported, or -1 if it adds nothing."""
     size, n = design.shape

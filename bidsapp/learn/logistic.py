@@ -113,7 +113,8 @@ class ElasticNetPath:
     def _standard_path(self, lambdas: np.ndarray, rows: np.ndarray | slice) -> tuple[StandardDesign, np.ndarray, bool]:
         standard = StandardDesign(self.values[rows], self.weights[rows])
         penalties = self.alpha * self._factors, (1 - self.alpha) * self._factors
-        return standard, *elastic_net_steps(standard.design, self.y[rows], self._shares(rows), *penalties, lambdas, self.tol)
+        problem = standard.design, self.y[rows], self._shares(rows)
+        return standard, *elastic_net_steps(*problem, *penalties, lambdas, self.tol)
 
     def _shares(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.weights[rows] / self.weights[rows].sum()
@@ -336,30 +337,41 @@ def variance_inflation(values: np.ndarray, weights: np.ndarray, n_joint: int = 0
     return np.append(single, np.linalg.det(information[-n_joint:, -n_joint:] @ inverse[-n_joint:, -n_joint:]))
 
 
-@compiled
 def _best_move(
     design: np.ndarray, y: np.ndarray, weights: np.ndarray, included: np.ndarray, coef: np.ndarray, n_free: int
 ) -> tuple[int, np.ndarray, float, bool]:
-    members = np.flatnonzero(included)
-    best = (0, coef, np.inf, True)
-    floors, is_proven = least_losses(design[members], coef[members], design[: n_free + 1], y, weights)
-    # The most promising addition goes first. Most of thousands are then proven worse at once, or after a step or two.
-    most_promising = np.where(included[: n_free + 1], np.inf, floors).argmin()
-    for turn in range(n_free + 1):
-        column = turn or most_promising
-        if not column or (not included[column] and is_proven[column] and floors[column] > best[2] / 2 - len(members) - 1):
+    """Return the column whose addition or removal is best, with its fit's coefficients, AIC and convergence."""
+    candidates = slice(1, n_free + 1)
+    floors, is_proven = least_losses(design[included], coef[included], design[candidates], y, weights)
+    least_aics = np.where(is_proven & ~included[candidates], 2 * (floors + included.sum() + 1), -np.inf)
+    # The most promising additions go first. Most of thousands are then proven worse at once, or after a step or two.
+    order = np.argsort(np.where(included[candidates], np.inf, floors), kind="stable")
+    return _best_among(order + 1, least_aics[order], design, y, weights, included.copy(), coef)
+
+
+@compiled
+def _best_among(
+    moves: np.ndarray,
+    least_aics: np.ndarray,
+    design: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    included: np.ndarray,
+    coef: np.ndarray,
+) -> tuple[int, np.ndarray, float, bool]:
+    best_move, best_coef, best_aic, best_converged = 0, coef, np.inf, True
+    for turn, move in enumerate(moves):
+        if least_aics[turn] > best_aic:
             continue
-        place = np.searchsorted(members, column)
-        if included[column]:
-            columns = np.concatenate((members[:place], members[place + 1 :]))
-        else:
-            columns = np.concatenate((members[:place], np.array([column]), members[place:]))
-        loss_to_beat = best[2] / 2 - len(columns)
+        included[move] = not included[move]
+        columns = np.flatnonzero(included)
+        included[move] = not included[move]
+        loss_to_beat = best_aic / 2 - len(columns)
         no_ridge = np.zeros(len(columns))
         fitted, loss, converged = fit_logistic(design[columns], y, weights, no_ridge, coef[columns], loss_to_beat)
         aic = 2 * loss + 2 * len(columns)
-        if (aic, column) < (best[2], best[0]):
-            best_coef = np.zeros(len(design))
-            best_coef[columns] = fitted
-            best = (column, best_coef, aic, converged)
-    return best
+        if aic < best_aic or (aic == best_aic and move < best_move):
+            best_move, best_coef, best_aic, best_converged = move, np.zeros(len(design)), aic, converged
+            for place, column in enumerate(columns):
+                best_coef[column] = fitted[place]
+    return best_move, best_coef, best_aic, best_converged

@@ -13,6 +13,7 @@ from bidsapp.learn.columns import ColumnRange, Concatenate
 from bidsapp.learn.combat import ComBat
 from bidsapp.learn.curved import MOST_FEATURES, Curved
 from bidsapp.learn.elm import ELM
+from bidsapp.learn.elm_solver import MOST_KEPT_WEIGHTS
 from bidsapp.learn.filters import MRMR, ClusterTTest, CorrelationFilter, TTestFilter
 from bidsapp.learn.fitting import fingerprint, steps_of, with_params
 from bidsapp.learn.fourier import n_frequencies
@@ -22,6 +23,7 @@ from bidsapp.learn.kernels import KernelScores
 from bidsapp.learn.preprocessing import Logarithm, RegressOut, Standardize
 from bidsapp.learn.projections import TangentSpace
 from bidsapp.learn.ridge import Ridge
+from bidsapp.learn.samples import STRIP_CELLS
 from bidsapp.learn.svm import SVMRFE, LinearSVM
 from bidsapp.learn.tuning import GridSearch
 
@@ -80,8 +82,11 @@ def _needs(step: Any, n_rows: int, width: int) -> tuple[int, int]:
     """Return the bytes that one fit remembers, and the bytes of its working arrays."""
     values = _DOUBLE * n_rows * width
     kernel = _DOUBLE * n_rows**2
-    if isinstance(step, Standardize | TTestFilter | ClusterTTest | CorrelationFilter):
+    if isinstance(step, Standardize):
         return _ARRAYS_PER_COLUMN * _DOUBLE * width, 0
+    if isinstance(step, TTestFilter | ClusterTTest | CorrelationFilter):
+        gathered = _SINGLE * min(n_rows * width, STRIP_CELLS)
+        return _ARRAYS_PER_COLUMN * _DOUBLE * width + gathered, 0
     if isinstance(step, Logarithm | RegressOut | ComBat | TangentSpace):
         return 2 * _SINGLE * n_rows * width, values  # their input is often a copy too
     if isinstance(step, Ridge):
@@ -97,7 +102,8 @@ def _needs(step: Any, n_rows: int, width: int) -> tuple[int, int]:
     if isinstance(step, SVMRFE):
         return 0, 4 * kernel + 2 * values
     if isinstance(step, ELM):
-        return 0, values + _LAYER_WEIGHT * step.n_hidden * width + 4 * _DOUBLE * step.n_hidden * n_rows
+        kept = 2 * _SINGLE * min(step.n_draws * step.n_hidden * width, MOST_KEPT_WEIGHTS)  # to tune, and to fit
+        return 0, values + kept + _LAYER_WEIGHT * step.n_hidden * width + 4 * _DOUBLE * step.n_hidden * n_rows
     return 0, 2 * values
 
 

@@ -14,7 +14,7 @@ import numpy as np
 Value = TypeVar("Value")
 Columns = range | np.ndarray
 
-_STRIP_CELLS = 1 << 19
+STRIP_CELLS = 1 << 19
 _FEW_CELLS = 1 << 15  # a view of no more keeps its numbers once they are read
 _LONG_ROW = 1000  # from this many scattered columns, reading row by row is the quicker way
 
@@ -138,7 +138,7 @@ class Samples:
 
     def strips(self) -> Iterator[slice]:
         """Yield slices of the columns that are small enough to stay in the processor's cache."""
-        width = max(_STRIP_CELLS // len(self), 1024)
+        width = max(STRIP_CELLS // len(self), 1024)
         return (slice(start, start + width) for start in range(0, self.n_columns, width))
 
     def inner_products(self, other: "Samples", dtype: Any = np.float64) -> np.ndarray:
@@ -202,7 +202,7 @@ class Samples:
 
         Each later step would otherwise collect them from all over a large matrix again.
         """
-        if self.centre is not None or not len(self) * self.n_columns <= _STRIP_CELLS < self.matrix.size:
+        if self.centre is not None or not len(self) * self.n_columns <= STRIP_CELLS < self.matrix.size:
             return self
         return self.remember("gathered", lambda: self.holding(self.values(self.matrix.dtype), transient=False))
 

@@ -126,7 +126,8 @@ class GridSearch(Step):
             held_out[:, test] = np.concatenate(list(scores))
         self.mean_scores_ = self._judge(held_out, y, samples, [test for _, test in splits])
         best = first_best(self.mean_scores_)
-        self.best_params_ = {key: grid[key][place] for key, place in zip(grid, np.unravel_index(best, shape), strict=True)}
+        places = np.unravel_index(best, shape)
+        self.best_params_ = {key: grid[key][place] for key, place in zip(grid, places, strict=True)}
         self.members_ = [fit_shared(_configured(self.estimator, self.best_params_), samples, y)]
         return held_out[best]
 
@@ -335,7 +336,15 @@ def _configured(estimator: Any, params: dict[str, Any]) -> Any:
     """Return a copy with these parameters of the grid."""
     if not hasattr(estimator, "set_params"):
         raise ValueError(f"grid names the parameters {sorted(params)}, but {estimator!r} has none.")
-    return with_params(estimator, **params)
+    if not isinstance(estimator, Pipeline) or {key.partition("__")[0] for key in params} - {*estimator.named_steps}:
+        return with_params(estimator, **params)
+    # Cloning a whole pipeline would take as long as a small fit.
+    steps = []
+    for name, original in estimator.steps:
+        step = params.get(name, original)
+        own = {key.removeprefix(f"{name}__"): value for key, value in params.items() if key.startswith(f"{name}__")}
+        steps.append((name, _configured(step, own) if own else step))
+    return Pipeline(steps)
 
 
 def _combinations(grid: Grid) -> list[dict[str, Any]]:

@@ -85,23 +85,25 @@ class SurfaceSmoother:
         weights = mesh.conductances().maximum(0)  # an obtuse triangle must not make a value negative
         step = (fwhm * SIGMA_PER_FWHM) ** 2 / 2 / _DIFFUSION_STEPS
         system = sparse.diags_array(self._areas) + step * sparse.csgraph.laplacian(weights)
-        self._solve = sparse.linalg.factorized(sparse.csc_array(system))
+        # The system is symmetric and positive definite, and an order that uses this keeps its factors sparse.
+        options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+        self._solve = sparse.linalg.splu(sparse.csc_array(system), **options).solve
 
     def spread(self, amounts: np.ndarray) -> np.ndarray:
         """Smooth a quantity that adds up, such as area or volume.
 
         Parameters
         ----------
-        amounts : ndarray of shape (n_vertices,)
+        amounts : ndarray of shape (n_vertices,) or (n_maps, n_vertices)
             Each vertex's amount, which is never NaN.
 
         Returns
         -------
-        smoothed : ndarray of shape (n_vertices,)
+        smoothed : ndarray of the same shape
             The new amounts, which have the same total.
         """
         for _ in range(_DIFFUSION_STEPS):
-            amounts = self._areas * self._solve(amounts)
+            amounts = self._areas * self._solve(amounts.T).T
         return amounts
 
     def average(self, values: np.ndarray) -> np.ndarray:
@@ -118,7 +120,8 @@ class SurfaceSmoother:
             The local mean of the known values, weighted by area.
         """
         weights = self._areas * np.isfinite(values)
-        return self.spread(weights * np.nan_to_num(values)) / np.where(weights > 0, self.spread(weights), np.nan)
+        totals, total_weights = self.spread(np.stack([weights * np.nan_to_num(values), weights]))
+        return totals / np.where(weights > 0, total_weights, np.nan)
 
 
 class SphereResampler:

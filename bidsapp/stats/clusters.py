@@ -34,7 +34,7 @@ def cluster_sizes(signs: np.ndarray, voxels: Voxels, connectivity: int = 18) -> 
     sizes : ndarray of int, shape (n_voxels,)
         The size is in voxels, and 0 where the sign is 0.
     """
-    return _flood(signs, _neighbours(voxels, connectivity))
+    return _flood(np.append(signs, np.int8(0)), _neighbours(voxels, connectivity))
 
 
 def largest_noise_clusters(
@@ -143,11 +143,11 @@ def _smoother(size: int, fwhm_voxels: float) -> np.ndarray:
 
 
 @compiled
-def _flood(signs: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    sizes = np.zeros(len(signs), dtype=np.int32)
-    members = np.empty(len(signs) + 1, dtype=np.int32)
-    unseen = np.append(signs, np.int8(0))  # a missing neighbour, -1, finds the last
-    for seed in np.flatnonzero(signs):
+def _flood(unseen: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Return the cluster sizes, and erase the signs in `unseen`. Its last is 0, as a missing neighbour is -1."""
+    sizes = np.zeros(len(neighbours), dtype=np.int32)
+    members = np.empty(len(unseen), dtype=np.int32)
+    for seed in range(len(neighbours)):
         sign = unseen[seed]
         if not sign:
             continue

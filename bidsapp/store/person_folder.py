@@ -53,6 +53,9 @@ class PersonFolder:
         manifest.keep_edits(manifest.digests)
         manifest.path.unlink(missing_ok=True)
         self.page.unlink(missing_ok=True)
+
+    def remove_partial_page(self) -> None:
+        """Delete what a killed job left of the page. This lists everyone's pages, so its cost grows with the study."""
         remove_partial_files(self.root, self.page.name)
 
     def write_manifest(self) -> None:

@@ -13,9 +13,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from bidsapp import learn
 from bidsapp.learn.elm_solver import random_layer
-from bidsapp.learn.sparse_coding import sparse_codes
 from bidsapp.learn.folds import inner_splits
 from bidsapp.learn.samples import Samples
+from bidsapp.learn.sparse_coding import sparse_codes
 
 
 def plain_elm(X, y, new, n_hidden, C, n_draws):

@@ -78,7 +78,7 @@ def test_a_solver_that_runs_out_of_steps_says_so(make_data, monkeypatch, model, 
     for limit in limits:
         monkeypatch.setattr(module, limit, 0 if limit == "_STEPS_PER_ROW" else 1)
     # Compiled functions hold their own copy of the limit.
-    compiled = {logistic: ["elastic_net_steps", "_best_move", "fit_logistic"], kernels: ["_grow", "fit_logistic"]}
+    compiled = {logistic: ["elastic_net_steps", "_best_among", "fit_logistic"], kernels: ["_grow", "fit_logistic"]}
     compiled[svm_solver] = ["refine"]
     for owner, names in compiled.items():
         for name in names:

@@ -119,11 +119,9 @@ def _through_sphere(output: ScanOutput, hemisphere: Hemisphere, entities: str) -
             {"Description": "The person's own parcellation, by nearest vertex.", "Units": "label"}
         )
         write_surface(path, labels[resampler.nearest_source], hemisphere.name, metadata, names)
-    return {
-        "thickness": smoother.average(resampler.mean(_without_medial_wall(thickness), area)),
-        "area": smoother.spread(resampler.total(area)),
-        "volume": smoother.spread(resampler.total(volume)),
-    }
+    smooth_thickness = smoother.average(resampler.mean(_without_medial_wall(thickness), area))
+    smooth_area, smooth_volume = smoother.spread(np.stack([resampler.total(area), resampler.total(volume)]))
+    return {"thickness": smooth_thickness, "area": smooth_area, "volume": smooth_volume}
 
 
 def _from_qcache(hemisphere: Hemisphere) -> dict[str, np.ndarray]:
