@@ -204,9 +204,9 @@ def _solve_active(hessian: np.ndarray, slopes: np.ndarray, l1: np.ndarray, l2: n
     length, crossing = 1.0, -1
     for place, j in enumerate(active):
         if l1[j] > 0 and coef[j] * (coef[j] + length * step[place]) < 0:
-            length, crossing = -coef[j] / step[place], j
+            length, crossing = -coef[j] / step[place], place
     for place, j in enumerate(active):
-        _shift(hessian, coef, slopes, j, -coef[j] if j == crossing else length * step[place])
+        _shift(hessian, coef, slopes, int(j), -coef[j] if place == crossing else length * step[place])
 
 
 @compiled

@@ -119,8 +119,8 @@ class ELM(Classifier):
         layers = activations(values, as_seed(self.random_state), n_draws, widths.max(), train.memo)
         if len(widths) == 1:
             scores = (output_weights(hidden, *problem) @ hidden[:, None, :, len(train) :] for hidden in layers)
-            return sum(of_draws.sum(axis=0) for of_draws in scores).mT / n_draws
-        terms = sum(node_terms(hidden, *problem) for hidden in layers)
+            return np.concatenate(list(scores)).sum(axis=0).mT / n_draws
+        terms = np.sum([node_terms(hidden, *problem) for hidden in layers], axis=0)
         return (terms.cumsum(axis=1)[:, widths - 1] / n_draws).reshape(-1, *terms.shape[2:])
 
     def _outputs(self, samples: Samples) -> np.ndarray:

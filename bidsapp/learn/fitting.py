@@ -189,7 +189,8 @@ def with_params(estimator: BaseEstimator, **params: Any) -> Any:
     """Return a copy with these parameters. One of our steps shares its other arguments, which `clone` would copy."""
     if isinstance(estimator, Step) and params.keys() <= _parameters(estimator).keys():
         changed = copy.copy(estimator)
-        vars(changed).update(params)
+        for name, value in params.items():
+            setattr(changed, name, value)
         return changed
     # Estimators among the values are cloned too, as nested keys would change them.
     copies = {key: clone(value) if isinstance(value, BaseEstimator) else value for key, value in params.items()}

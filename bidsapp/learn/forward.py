@@ -110,7 +110,8 @@ class ForwardSelector(Selector):
         merits = []
         for start in range(0, len(candidates), _CANDIDATES_AT_ONCE):
             some = candidates[start : start + _CANDIDATES_AT_ONCE]
-            outputs = sum(folds.outputs(sigmoid(_inputs(values, chosen, some, layer)), self.C) for layer in layers)
+            hidden = (sigmoid(_inputs(values, chosen, some, layer)) for layer in layers)
+            outputs = np.sum([folds.outputs(of_draw, self.C) for of_draw in hidden], axis=0)
             merits.append((predicted_codes(outputs[: len(some)]) == folds.y) @ folds.credits)
         return np.concatenate(merits)
 

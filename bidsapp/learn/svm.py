@@ -202,7 +202,7 @@ class SVMRFE(Selector):
         gram = features.T @ features
         problems = [(signs, self.C * weights) for signs, weights in _one_against_rest(samples, y)]
         duals = np.zeros((len(problems), len(samples)))
-        gone = []
+        gone: list[np.ndarray] = []
         self.converged_ = True
         while len(remaining) > n_kept:
             for dual, (signs, bounds) in zip(duals, problems, strict=True):

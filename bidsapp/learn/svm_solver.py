@@ -194,12 +194,12 @@ def refine(kernel: np.ndarray, signs: np.ndarray, bounds: np.ndarray, dual: np.n
             break
         direction, intercept = _free_step(kernel, free, shortfall, -dual.sum(), scale)
         length, held = 1.0, -1
-        for place, k in enumerate(free):
-            room = (upper[k] if direction[place] > 0 else lower[k]) - dual[k]
+        for place, row in enumerate(free):
+            room = (upper[row] if direction[place] > 0 else lower[row]) - dual[row]
             if len(free) > 1 and abs(room) < length * abs(direction[place]):
                 length, held = abs(room / direction[place]), place
-        for place, k in enumerate(free):
-            dual[k] = min(max(dual[k] + length * direction[place], lower[k]), upper[k])
+        for place, row in enumerate(free):
+            dual[row] = min(max(dual[row] + length * direction[place], lower[row]), upper[row])
         if held >= 0:
             dual[free[held]] = upper[free[held]] if direction[held] > 0 else lower[free[held]]
             is_free[free[held]] = False
