@@ -228,7 +228,8 @@ class SparseFallbackELM(ELM):
         sparse_scores = np.zeros(scores.shape[1:])
         doubtful = (gaps < max(thresholds)).any(axis=0)
         if doubtful.any():
-            residuals = class_residuals(atoms, classes, _unit_length(samples.values()[doubtful]), self.sparsity)
+            rows = _unit_length(samples.values()[doubtful])
+            residuals = class_residuals(np.ascontiguousarray(atoms), classes, rows, float(self.sparsity))
             totals = residuals.sum(axis=1, keepdims=True)
             leads = (totals / residuals.shape[1] - residuals) * reciprocal(totals)
             sparse_scores[doubtful] = leads[:, -scores.shape[2] :]
@@ -237,4 +238,4 @@ class SparseFallbackELM(ELM):
 
 
 def _unit_length(rows: np.ndarray) -> np.ndarray:
-    return rows * reciprocal(np.sqrt(np.vecdot(rows, rows)))[:, None]
+    return np.multiply(rows, reciprocal(np.sqrt(np.vecdot(rows, rows)))[:, None], order="C")

@@ -20,6 +20,7 @@ class LinearSVM(LinearScores, Classifier):
     """Classify with a linear support vector machine in which all classes weigh the same.
 
     It equals scikit-learn's `SVC(kernel="linear", class_weight="balanced")`, with each class against the rest.
+    Where a range of intercepts is optimal, it takes the middle one.
 
     Parameters
     ----------

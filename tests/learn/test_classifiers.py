@@ -15,7 +15,7 @@ from bidsapp import learn
 from bidsapp.learn.elm_solver import random_layer
 from bidsapp.learn.folds import inner_splits
 from bidsapp.learn.samples import Samples
-from bidsapp.learn.sparse_coding import sparse_codes
+from bidsapp.learn.sparse_coding import sparse_code
 
 
 def plain_elm(X, y, new, n_hidden, C, n_draws):
@@ -85,7 +85,7 @@ def test_sparse_code_is_the_non_negative_lasso(make_data):
     rows = make_data(n_features=10)[0]
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     expected = Lasso(0.1 / 10, positive=True, fit_intercept=False, tol=1e-12).fit(rows[1:].T, rows[0]).coef_
-    assert_allclose(sparse_codes(rows[1:], rows[:1], 0.1)[0], expected, atol=1e-7)
+    assert_allclose(sparse_code(rows[1:], rows[1:].T.copy(), rows[0], 0.1)[1], expected, atol=1e-7)
 
 
 def test_only_doubtful_rows_go_to_the_class_of_least_residual(make_data):
@@ -95,7 +95,7 @@ def test_only_doubtful_rows_go_to_the_class_of_least_residual(make_data):
     top = np.sort(plain.decision_function(new))
     doubtful = top[:, -1] - top[:, -2] < 0.4
     atoms, rows = (part / np.linalg.norm(part, axis=1, keepdims=True) for part in (X[train], new))
-    codes = sparse_codes(atoms, rows, 0.1)
+    codes = [sparse_code(atoms, atoms.T.copy(), row, 0.1)[1] for row in rows]
     by_residual = np.argmin(
         [np.linalg.norm(rows - (codes * (y[train] == c)) @ atoms, axis=1) for c in range(3)], axis=0
     )

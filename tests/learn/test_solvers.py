@@ -12,7 +12,7 @@ from bidsapp.learn import elm_solver
 from bidsapp.learn.cholesky import solve_side_by_side, solve_system
 from bidsapp.learn.logistic import ElasticNetPath
 from bidsapp.learn.samples import Memo, Samples
-from bidsapp.learn.sparse_coding import sparse_codes
+from bidsapp.learn.sparse_coding import sparse_code
 
 
 def positive_definite_systems(size, count):
@@ -70,7 +70,7 @@ def test_sparse_codes_rebuild_rows_as_the_lasso_does_among_dependent_atoms(make_
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     atoms = np.vstack([rows[10:], rows[10:14]])
     lasso = Lasso(0.1 / n_features, positive=True, fit_intercept=False, tol=1e-12, max_iter=10**7)
-    codes = sparse_codes(atoms, rows[:10], 0.1)
+    codes = np.array([sparse_code(atoms, atoms.T.copy(), row.copy(), 0.1)[1] for row in rows[:10]])
     assert (codes >= 0).all()
     assert_allclose(codes @ atoms, lasso.fit(atoms.T, rows[:10].T).coef_ @ atoms, atol=1e-6)
 
