@@ -6,12 +6,12 @@ matrix, of which only the upper triangle is read, and then its right-hand sides 
 
 import numpy as np
 
-from bidsapp.stats.compiled import compiled, inlined
+from bidsapp.stats.compiled import compiled
 
 _PANEL = 64  # rows; what earlier panels explain is taken out by one matrix product
 
 
-@inlined
+@compiled
 def subtract_rows(target: np.ndarray, rows: np.ndarray, factors: np.ndarray, first: int, stop: int, start: int) -> None:
     """Subtract `factors[first:stop] @ rows[first:stop, start:]` from `target[start:]`."""
     columns = range(np.uint64(start), np.uint64(len(target)))

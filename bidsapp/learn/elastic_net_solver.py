@@ -9,7 +9,7 @@ import numpy as np
 
 from bidsapp.learn.cholesky import part_system, solve_system
 from bidsapp.learn.logistic_solver import DEPENDENT, derivatives, loss_of, weighted_products
-from bidsapp.stats.compiled import aligned_zeros, compiled, inlined
+from bidsapp.stats.compiled import aligned_zeros, compiled
 
 _MAX_STEPS = 50
 _MAX_SWEEPS = 2000
@@ -90,7 +90,7 @@ def elastic_net_steps(
     return path, promised < max(tol, 1e-8)
 
 
-@inlined
+@compiled
 def _extrapolate(path: np.ndarray, lambdas: np.ndarray, position: int) -> None:
     """Start a solution on the line through the last two, over the logarithm of lambda. No sign changes."""
     if not position:
@@ -103,7 +103,7 @@ def _extrapolate(path: np.ndarray, lambdas: np.ndarray, position: int) -> None:
         path[position, j] = guess if guess * path[last, j] > 0 else 0.0
 
 
-@inlined
+@compiled
 def _scores(design: np.ndarray, coef: np.ndarray) -> np.ndarray:
     scores = np.zeros(design.shape[1])
     for j in range(len(coef)):
@@ -113,7 +113,7 @@ def _scores(design: np.ndarray, coef: np.ndarray) -> np.ndarray:
     return scores
 
 
-@inlined
+@compiled
 def _prune(
     members: np.ndarray, count: int, is_member: np.ndarray, coef: np.ndarray, gradient: np.ndarray, l1: np.ndarray
 ) -> int:
@@ -184,7 +184,7 @@ def _newton_step(
     return coef, promised
 
 
-@inlined
+@compiled
 def _shift(hessian: np.ndarray, coef: np.ndarray, slopes: np.ndarray, j: int, change: float) -> None:
     coef[j] += change
     for k in range(len(slopes)):
@@ -230,7 +230,7 @@ def _step_length(
     return length
 
 
-@inlined
+@compiled
 def _penalty(coef: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> float:
     penalty = 0.0
     for j in range(len(coef)):

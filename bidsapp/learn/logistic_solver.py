@@ -6,7 +6,7 @@ A design is (columns, rows) in C order. `y` holds 0 and 1, and the loss is the w
 import numpy as np
 
 from bidsapp.learn.cholesky import ridge_system, solve_system
-from bidsapp.stats.compiled import compiled, inlined
+from bidsapp.stats.compiled import compiled
 
 _MAX_STEPS = 50
 DEPENDENT = 1e-12  # a column of which the earlier ones leave no more than this share gets 0, where R gives NA
@@ -46,7 +46,7 @@ def weighted_products(design: np.ndarray, row_weights: np.ndarray, other: np.nda
     return weighted @ other.T
 
 
-@inlined
+@compiled
 def _bounds_the_minimum(first_derivative: np.ndarray, weights: np.ndarray, y: np.ndarray, fall: np.ndarray) -> bool:
     """Return whether the objective can fall by no more than Newton's decrement. The step lowers the scores by `fall`.
 
@@ -131,7 +131,7 @@ def least_losses(
     return floors, is_proven
 
 
-@inlined
+@compiled
 def _ridge_penalty(ridge: np.ndarray, coef: np.ndarray) -> float:
     penalty = 0.0
     for j in range(len(coef)):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from bidsapp.learn.cholesky import part_system, solve_system
-from bidsapp.stats.compiled import compiled, inlined
+from bidsapp.stats.compiled import compiled
 
 _PAIRS_PER_ROW = 30
 _PAIR_TOLERANCE = 1e-6  # for scores, where the margin is 1
@@ -86,7 +86,7 @@ def _optimise_pairs(
     return _intercept(shortfall, signs, bounds, dual), error
 
 
-@inlined
+@compiled
 def _limits(signs: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.minimum(signs * bounds, 0), np.maximum(signs * bounds, 0)
 

@@ -10,9 +10,9 @@ from numba import njit
 _FREEDOMS = {"reassoc", "contract", "nsz"}
 LANES = 8  # doubles in the widest vector, and in a line of the cache
 
-compiled = njit(cache=True, error_model="numpy", fastmath=_FREEDOMS)
-# A function that is called within an inner loop is copied into its caller.
-inlined = njit(cache=True, error_model="numpy", fastmath=_FREEDOMS, forceinline=True)
+# Each function is copied into its callers. If it were linked, a process would run whichever compiled copy it met first,
+# and a first run would round otherwise than a run from the cache.
+compiled = njit(cache=True, error_model="numpy", fastmath=_FREEDOMS, forceinline=True)
 
 
 @compiled

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from bidsapp.stats.compiled import compiled, inlined
+from bidsapp.stats.compiled import compiled
 
 _TILE = 1024  # columns whose running sums stay in the processor's cache
 
@@ -150,12 +150,12 @@ def _accumulate(
                 count[j], total[j], squares[j] = _added(sums, matrix[d, column], of_d)
 
 
-@inlined
+@compiled
 def _weight(weights: np.ndarray, row: int) -> float:
     return weights[row] if row < len(weights) else 0.0
 
 
-@inlined
+@compiled
 def _added(sums: tuple[float, float, float], value: float, weight: float) -> tuple[float, float, float]:
     is_known = not np.isnan(value)
     number = np.float64(value) if is_known else 0.0

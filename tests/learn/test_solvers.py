@@ -1,5 +1,9 @@
 """The compiled solvers against LAPACK and scikit-learn, on each of their ways."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -29,6 +33,17 @@ def test_small_systems_are_solved_as_lapack_does(size):
     side_by_side = np.ascontiguousarray(np.triu(systems).transpose(1, 2, 0))
     solve_side_by_side(side_by_side)
     assert_allclose(side_by_side[:, size:].transpose(2, 0, 1), expected, atol=1e-9)
+
+
+def test_a_first_run_rounds_as_a_run_from_the_cache(tmp_path):
+    code = (
+        "import numpy as np; from bidsapp.learn import ELM; X = np.random.default_rng(0).normal(size=(90, 30));"
+        "print(*ELM().fit(X, X[:, 0] > 0).decision_function(X))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2))
+    assert list(tmp_path.rglob("*.nbi"))
+    assert first == second
 
 
 def test_a_dependent_unknown_gets_zero():
