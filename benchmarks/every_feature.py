@@ -4,6 +4,8 @@ It prints the table of `every_feature.md`. Arguments choose the rows whose names
 Python runs in a fork of a process that has done the same on the small study, so imports and compiling do not count.
 """
 
+import ctypes
+import gc
 import logging
 import multiprocessing
 import re
@@ -220,6 +222,10 @@ def in_a_fork(function):
     receiver, sender = context.Pipe(duplex=False)
 
     def measure():
+        # Memory that was freed but kept would be used again unseen.
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before = resident_mb("VmRSS")
         sender.send((timed(function)[0], resident_mb("VmHWM") - before))
 

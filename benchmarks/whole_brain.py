@@ -15,7 +15,7 @@ N_RUNS, FEW, MANY, MOST_GROWTH = 3, 30, 300, 12
 
 
 def several_runs(root):
-    path = write_run(root / "in", 2.0, 200, 2.0)
+    path = Path(write_run(root / "in", 2.0, 200, 2.0))
     reading = N_RUNS * timed(lambda: decompress(path))[0]
     for file in list(path.parent.iterdir()):
         for run in range(1, N_RUNS + 1):
