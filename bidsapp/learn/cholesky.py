@@ -6,7 +6,7 @@ matrix, of which only the upper triangle is read, and then its right-hand sides 
 
 import numpy as np
 
-from bidsapp.stats.compiled import compiled
+from bidsapp.compiled import compiled
 
 _PANEL = 64  # rows; what earlier panels explain is taken out by one matrix product
 

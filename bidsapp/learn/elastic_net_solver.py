@@ -7,9 +7,9 @@ columns that have a coefficient, or are about to. Designs and losses are those o
 
 import numpy as np
 
+from bidsapp.compiled import aligned_zeros, compiled
 from bidsapp.learn.cholesky import part_system, solve_system
 from bidsapp.learn.logistic_solver import DEPENDENT, derivatives, loss_of, weighted_products
-from bidsapp.stats.compiled import aligned_zeros, compiled
 
 _MAX_STEPS = 50
 _MAX_SWEEPS = 2000

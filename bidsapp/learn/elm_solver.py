@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bidsapp.compiled import aligned_zeros, compiled
 from bidsapp.learn.cholesky import factorise, ridge_system, solve_system
 from bidsapp.learn.samples import Memo
-from bidsapp.stats.compiled import aligned_zeros, compiled
 
 MOST_KEPT_WEIGHTS = 1 << 22  # random layers that are no larger together are drawn once for all fits of a split
 _STRIP = 1024  # features

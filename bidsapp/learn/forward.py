@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from bidsapp.compiled import aligned_empty, aligned_zeros, compiled
 from bidsapp.learn.base import Selector, Variants, one_hot, predicted_codes
 from bidsapp.learn.cholesky import solve_side_by_side, subtract_rows
 from bidsapp.learn.constraints import POSITIVE, RANDOM_STATE, RandomStateLike, as_seed, integer
@@ -15,7 +16,6 @@ from bidsapp.learn.folds import inner_splits
 from bidsapp.learn.preprocessing import varies
 from bidsapp.learn.samples import Samples
 from bidsapp.learn.tuning import first_best, recall_credits
-from bidsapp.stats.compiled import aligned_empty, aligned_zeros, compiled
 
 _CANDIDATES_AT_ONCE = 32
 

@@ -5,12 +5,12 @@ from typing import ClassVar
 import numpy as np
 from scipy.linalg import blas
 
+from bidsapp.compiled import compiled
 from bidsapp.learn.base import ProbabilisticClassifier, memberships
 from bidsapp.learn.cholesky import factorise, ridge_system
 from bidsapp.learn.constraints import NON_NEGATIVE, POSITIVE
 from bidsapp.learn.logistic_solver import derivatives, fit_logistic, weighted_products
 from bidsapp.learn.samples import Samples
-from bidsapp.stats.compiled import compiled
 
 _LOOK_BACK = 3  # additions over which the objective's change is judged
 

@@ -9,6 +9,7 @@ from typing import ClassVar, Literal, get_args
 import numpy as np
 from scipy import special
 
+from bidsapp.compiled import compiled
 from bidsapp.learn.base import LinearScores, ProbabilisticClassifier, memberships
 from bidsapp.learn.constraints import FRACTION, NON_NEGATIVE, RANDOM_STATE, RandomStateLike, as_seed, integer, one_of
 from bidsapp.learn.elastic_net_solver import elastic_net_steps
@@ -16,7 +17,6 @@ from bidsapp.learn.folds import Split, inner_splits
 from bidsapp.learn.logistic_solver import derivatives, fit_logistic, least_losses, loss_of
 from bidsapp.learn.preprocessing import check_n_forced, reciprocal
 from bidsapp.learn.samples import Samples
-from bidsapp.stats.compiled import compiled
 
 _MOST_LOG_ODDS = special.logit(1 - 1e-5)  # as in glmnet, no held-out probability counts as nearer to 0 or 1
 Start = Literal["null", "full"]

@@ -5,8 +5,8 @@ A design is (columns, rows) in C order. `y` holds 0 and 1, and the loss is the w
 
 import numpy as np
 
+from bidsapp.compiled import compiled
 from bidsapp.learn.cholesky import ridge_system, solve_system
-from bidsapp.stats.compiled import compiled
 
 _MAX_STEPS = 50
 DEPENDENT = 1e-12  # a column of which the earlier ones leave no more than this share gets 0, where R gives NA

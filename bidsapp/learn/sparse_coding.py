@@ -5,8 +5,8 @@ Rows and atoms have unit length. The atoms are the training rows, in the shape (
 
 import numpy as np
 
+from bidsapp.compiled import compiled
 from bidsapp.learn.cholesky import solve_system, subtract_rows
-from bidsapp.stats.compiled import compiled
 
 _TOLERANCE = 1e-12  # of the slope at which an atom is still worth adding
 _STEPS_PER_ATOM = 3  # as in Lawson and Hanson's program

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from bidsapp.compiled import compiled
 from bidsapp.learn.base import Classifier, LinearScores, Selector, memberships
 from bidsapp.learn.constraints import POSITIVE, integer
 from bidsapp.learn.fitting import with_params
@@ -13,7 +14,6 @@ from bidsapp.learn.preprocessing import by_feature
 from bidsapp.learn.samples import Samples
 from bidsapp.learn.svm_solver import refine, solve_svm
 from bidsapp.learn.tuning import Grid
-from bidsapp.stats.compiled import compiled
 
 
 class LinearSVM(LinearScores, Classifier):

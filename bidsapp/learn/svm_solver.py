@@ -7,8 +7,8 @@ is C times the row's weight. A row's shortfall is its sign less its score withou
 import numpy as np
 from scipy import linalg
 
+from bidsapp.compiled import compiled
 from bidsapp.learn.cholesky import part_system, solve_system
-from bidsapp.stats.compiled import compiled
 
 _PAIRS_PER_ROW = 30
 _PAIR_TOLERANCE = 1e-6  # for scores, where the margin is 1

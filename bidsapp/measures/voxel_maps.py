@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import fft, linalg, sparse
 
+from bidsapp.compiled import compiled
 from bidsapp.measures.denoising import band_bins, padded_length
 from bidsapp.measures.spatial import neighbour_table
 
@@ -13,7 +14,7 @@ _SPECTRA_AT_ONCE = 256  # they stay in the processor's cache
 
 _RANKS_AT_ONCE = 1024
 
-# A tile of correlations and its mask stay in the processor's cache.
+# A tile of correlations stays in the processor's cache.
 TILE = 384
 _LARGEST_R = 1 - 1e-7
 
@@ -179,23 +180,35 @@ def degree_centrality(
     """
     rows = unit_rows(series, centre=centre)
     degree = np.zeros(len(rows))
-    ones = np.ones(TILE, dtype=np.float32)
     buffer = np.empty(TILE * TILE, dtype=np.float32)
     spans = [slice(start, start + TILE) for start in range(0, len(rows), TILE)]
     # The upper triangle of the correlation matrix is computed tile by tile, and never held whole.
     for first, second in combinations_with_replacement(spans, 2):
         left, right = rows[first], rows[second]
         tile = np.matmul(left, right.T, out=buffer[: len(left) * len(right)].reshape(len(left), len(right)))
-        if weighted:
-            tile *= tile > threshold
-        else:
-            tile[:] = tile > threshold
         if first == second:
-            np.fill_diagonal(tile, 0)
-        else:
-            degree[second] += ones[: tile.shape[0]] @ tile
-        degree[first] += tile @ ones[: tile.shape[1]]
+            tile[np.tri(len(tile), dtype=bool)] = -np.inf  # each pair once, and no voxel with itself
+        _add_strong(tile, np.float32(threshold), bool(weighted), degree[first], degree[second])
     return np.where(rows.any(axis=1), degree, np.nan)
+
+
+@compiled
+def _add_strong(
+    tile: np.ndarray, threshold: np.float32, weighted: bool, of_rows: np.ndarray, of_columns: np.ndarray
+) -> None:
+    """Add each correlation above the threshold to the degrees of both its voxels, in one pass over the tile."""
+    n_rows, n_columns = tile.shape
+    column_sums = np.zeros(n_columns, np.float32)
+    for i in range(n_rows):
+        row_sum = np.float32(0)
+        for j in range(n_columns):
+            weight = tile[i, j] if weighted else np.float32(1)
+            strong = weight if tile[i, j] > threshold else np.float32(0)
+            row_sum += strong
+            column_sums[j] += strong
+        of_rows[i] += row_sum
+    for j in range(n_columns):
+        of_columns[j] += column_sums[j]
 
 
 def seed_connectivity(series: np.ndarray, seed_series: np.ndarray, *, centre: bool = True) -> np.ndarray:

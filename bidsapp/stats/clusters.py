@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from bidsapp.blocks import Voxels
+from bidsapp.compiled import compiled
 from bidsapp.measures.across_scans import mean_of_known
 from bidsapp.measures.spatial import SIGMA_PER_FWHM, neighbour_table
-from bidsapp.stats.compiled import compiled
 from bidsapp.stats.ttest import exceeds, t_from_sums, two_sided_p
 
 CLUSTER_FORMING_P = 0.001

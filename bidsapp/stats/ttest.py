@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from bidsapp.stats.compiled import compiled
+from bidsapp.compiled import compiled
 
 _TILE = 1024  # columns whose running sums stay in the processor's cache
 

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import nibabel as nib
 import numpy as np
 import pandas as pd
+from isal import igzip
 
 from bidsapp.errors import InputError, naming
 from bidsapp.store import FORMAT_VERSION
@@ -198,8 +199,9 @@ def surface_image(values: np.ndarray, hemisphere: str, labels: list[str] | None 
 def save_image(path: Path, image: Image, metadata: Mapping[str, Any]) -> None:
     """Write a volume or a surface map, and its sidecar."""
     write_sidecar(path, metadata)
-    with replacing(path) as partial:
-        image.to_filename(partial)
+    content = image.to_bytes()
+    # ISA-L is several times as fast as zlib. Without a time, the same image gives the same file.
+    write_bytes(path, igzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
 
 
 def write_image(path: Path, volume: np.ndarray, affine: np.ndarray, metadata: Mapping[str, Any]) -> None:
