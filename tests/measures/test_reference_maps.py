@@ -97,6 +97,15 @@ def test_degree_centrality(load):
     assert np.array_equal(degree_centrality(series, weighted=False)[clear], load("dpabi_dc_binary")[clear])
 
 
+@pytest.mark.parametrize("threshold", [0.25, -0.1])
+def test_degree_centrality_over_several_tiles_is_that_of_the_whole_matrix(threshold):
+    series = np.random.default_rng(0).normal(size=(1000, 30))
+    correlations = np.corrcoef(series)
+    strong = (correlations > threshold) & ~np.eye(len(series), dtype=bool)
+    assert np.allclose(degree_centrality(series, threshold), (correlations * strong).sum(axis=1), atol=1e-4)
+    assert np.array_equal(degree_centrality(series, threshold, weighted=False), strong.sum(axis=1))
+
+
 def test_degree_centrality_of_compressed_series(load):
     denoiser = Denoiser.design(np.empty((130, 0)), np.ones(130, bool), TR, BAND)
     clear = clear_of_threshold(load("input_filtered_bold"))
