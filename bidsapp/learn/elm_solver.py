@@ -5,6 +5,7 @@ are those of the training rows. `penalties` holds values of C, the inverse of th
 """
 
 from collections.abc import Iterator
+from math import factorial
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from bidsapp.learn.samples import Memo
 MOST_KEPT_WEIGHTS = 1 << 22  # random layers that are no larger together are drawn once for all fits of a split
 _STRIP = 1024  # features
 _ACTIVATIONS_AT_ONCE = 1 << 16  # they stay in the processor's cache
+_SATURATED = 40.0  # beyond this input, the sigmoid is within 1e-17 of 0 or 1
+_TAYLOR_COEFFICIENTS = tuple(1 / factorial(power) for power in range(15, -1, -1))
 
 
 def random_layer(seed: int, draw: int, n_hidden: int, n_features: int) -> np.ndarray:
@@ -36,12 +39,23 @@ def _scales(n_features: int) -> np.ndarray:
     return scales
 
 
-def sigmoid(half_inputs: np.ndarray) -> np.ndarray:
-    """Return the sigmoid of twice the values in float64, and overwrite them. tanh is fast, and cannot overflow."""
-    activations = np.tanh(half_inputs, out=half_inputs).astype(np.float64, copy=False)
-    activations += 1
-    activations *= 0.5
-    return activations
+@compiled
+def sigmoid(inputs: np.ndarray) -> np.ndarray:
+    """Overwrite a contiguous array of doubles with its sigmoid, to within 1e-14, and return it.
+
+    Without AVX-512, numpy and SciPy take one double at a time, which would be half of a small machine's cost. So exp(x)
+    is Taylor's series of exp(x / 64), squared six times.
+    """
+    values = inputs.reshape(-1)
+    for i in range(len(values)):
+        small = -min(max(values[i], -_SATURATED), _SATURATED) / 64
+        exponential = 0.0
+        for coefficient in _TAYLOR_COEFFICIENTS:
+            exponential = exponential * small + coefficient
+        for _ in range(6):
+            exponential *= exponential
+        values[i] = 1 / (1 + exponential)
+    return inputs
 
 
 def activations(values: np.ndarray, seed: int, n_draws: int, n_hidden: int, memo: Memo) -> Iterator[np.ndarray]:
@@ -49,23 +63,23 @@ def activations(values: np.ndarray, seed: int, n_draws: int, n_hidden: int, memo
     n_rows, n_features = values.shape
     inputs = np.ones((n_rows, n_features + 1), values.dtype)
     inputs[:, :-1] = values
-    inputs *= (_scales(n_features) / 2).astype(values.dtype)
+    inputs *= _scales(n_features).astype(values.dtype)
     size = n_hidden * (n_features + 1)
     if n_draws * size <= MOST_KEPT_WEIGHTS:
         layers = _kept_integers(seed, n_draws, size, values.dtype, memo).reshape(n_draws, n_hidden, -1)
         at_once = max(_ACTIVATIONS_AT_ONCE // (n_hidden * n_rows), 1)
         for first in range(0, n_draws, at_once):
-            yield sigmoid(layers[first : first + at_once] @ inputs.T)
+            yield sigmoid(np.asarray(layers[first : first + at_once] @ inputs.T, float))
         return
     # A layer for whole maps is large, so only a strip of it is in floating point at a time.
     strips = [slice(start, start + _STRIP) for start in range(0, n_features + 1, _STRIP)]
     for draw in range(n_draws):
         layer = _random_integers(seed, draw, size).reshape(1, n_hidden, -1)
-        half_inputs = np.zeros((1, n_hidden, n_rows), values.dtype)
+        node_inputs = np.zeros((1, n_hidden, n_rows), values.dtype)
         for strip in strips:
-            half_inputs += layer[..., strip].astype(values.dtype) @ inputs[:, strip].T
+            node_inputs += layer[..., strip].astype(values.dtype) @ inputs[:, strip].T
         del layer
-        yield sigmoid(half_inputs)
+        yield sigmoid(np.asarray(node_inputs, float))
 
 
 def _kept_integers(seed: int, n_draws: int, size: int, dtype: np.dtype, memo: Memo) -> np.ndarray:

@@ -106,7 +106,7 @@ class ForwardSelector(Selector):
     def _merits(self, folds: "_Folds", values: np.ndarray, chosen: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """Return the inner balanced accuracy of the chosen features with each candidate."""
         shape = self.n_hidden, len(chosen) + 1
-        layers = [random_layer(self.random_state_, draw, *shape).T.copy() / 2 for draw in range(self.n_draws)]
+        layers = [random_layer(self.random_state_, draw, *shape).T.copy() for draw in range(self.n_draws)]
         merits = []
         for start in range(0, len(candidates), _CANDIDATES_AT_ONCE):
             some = candidates[start : start + _CANDIDATES_AT_ONCE]

@@ -46,6 +46,11 @@ def test_a_first_run_rounds_as_a_run_from_the_cache(tmp_path):
     assert first == second
 
 
+def test_the_sigmoid_is_that_of_scipy():
+    inputs = np.append(np.linspace(-60, 60, 99_996), [-1e30, 1e30, -np.inf, np.inf]).reshape(2, 5, -1)
+    assert_allclose(elm_solver.sigmoid(inputs.copy()), special.expit(inputs), rtol=0, atol=1e-14)
+
+
 def test_a_dependent_unknown_gets_zero():
     design = np.random.default_rng(0).normal(size=(20, 4))
     design[:, 2] = design[:, 0] - design[:, 1]
