@@ -32,7 +32,7 @@ from bidsapp.cli.main import main as alzlearn
 
 MOST_GROWTH = 12
 LEAST_MB = 20  # less memory is within the allocator's noise
-PEOPLE, MEASURES, SCORED = 120, 40, 60
+PEOPLE, MEASURES = 120, 40
 FEATURES = {"features": ["subcortical", "features"]}
 CLASSES = {"contrast": "AD:CN", **FEATURES}
 XCPD = "derivatives/xcp_d/{participant}/func/{participant}_task-rest_seg-Toy_stat-mean_timeseries.tsv"
@@ -140,7 +140,7 @@ def applying(scale, *, adapts):
     trained = output_of((sheet(PEOPLE), "group", *map(str, flags(CLASSES))))
     options = {"apply_model": trained / "group/auto/contrast-ADvsCN_model"}
     options |= {"local_controls": "diagnosis=CN"} if adapts else {"same_site": True}
-    path = sheet(SCORED * scale, seed=1)
+    path = sheet(PEOPLE * scale, seed=1)
     return command_job(path, "group", options, partial(stock_validation, path))
 
 
@@ -194,8 +194,8 @@ ROWS = [
             ("`--cv site`", CLASSES | {"cv": "site"}, {}),
         ]
     ),
-    ("`--apply-model`, with pages", f"{SCORED} people", STOCK, partial(applying, adapts=False)),
-    ("`--local-controls`, with pages", f"{SCORED} people", STOCK, partial(applying, adapts=True)),
+    ("`--apply-model`, with pages", f"{PEOPLE} people", STOCK, partial(applying, adapts=False)),
+    ("`--local-controls`, with pages", f"{PEOPLE} people", STOCK, partial(applying, adapts=True)),
     ("`--compare`", f"{PEOPLE} people", STOCK, comparing),
     ("`--forget`", "50 people", READING, partial(on_features, "participant", {"forget": "00001"})),
     ("Quality overview, nothing new", "50 people", READING, partial(on_features, "participant", {})),
