@@ -3,6 +3,11 @@
 A loop runs on the processor's vectors only if its index cannot be negative. So it starts at 0, or counts in `uint64`.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -10,9 +15,19 @@ from numba import njit
 _FREEDOMS = {"reassoc", "contract", "nsz"}
 LANES = 8  # doubles in the widest vector, and in a line of the cache
 
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function at its first call, and cache it unless no folder is writable, as in some containers."""
+    dispatcher = njit(**options)(function)
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return dispatcher
+
+
 # Each function is copied into its callers. If it were linked, a process would run whichever compiled copy it met first,
 # and a first run would round otherwise than a run from the cache.
-compiled = njit(cache=True, error_model="numpy", fastmath=_FREEDOMS, forceinline=True)
+compiled = partial(_compile, error_model="numpy", fastmath=_FREEDOMS, forceinline=True)
+compiled_in_order = partial(_compile)  # sums keep the order in which they are written
 
 
 @compiled

@@ -114,7 +114,8 @@ class ElasticNetPath:
         standard = StandardDesign(self.values[rows], self.weights[rows])
         penalties = self.alpha * self._factors, (1 - self.alpha) * self._factors
         problem = standard.design, self.y[rows], self._shares(rows)
-        return standard, *elastic_net_steps(*problem, *penalties, lambdas, self.tol)
+        path, has_converged = elastic_net_steps(*problem, *penalties, lambdas, self.tol)
+        return standard, path, has_converged
 
     def _shares(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.weights[rows] / self.weights[rows].sum()

@@ -6,8 +6,8 @@ index is that of the event's own hazard: a score that only foretells death gets 
 """
 
 import numpy as np
-from numba import njit
 
+from bidsapp.compiled import compiled_in_order
 from bidsapp.stats.survival import events_first, is_event
 
 
@@ -84,7 +84,7 @@ def concordance(
     return concordant @ weights / np.where(total > 0, total, np.nan)
 
 
-@njit(cache=True)
+@compiled_in_order
 def _count(
     scores: np.ndarray,
     years: np.ndarray,
@@ -109,7 +109,7 @@ def _count(
     return counts
 
 
-@njit(cache=True)
+@compiled_in_order
 def _mean_at_risk(years: np.ndarray, backwards: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return for each row the mean over itself and those with a longer time."""
     means = np.empty(len(years))
@@ -125,7 +125,7 @@ def _mean_at_risk(years: np.ndarray, backwards: np.ndarray, values: np.ndarray, 
     return means
 
 
-@njit(cache=True)
+@compiled_in_order
 def _sweep(
     years: np.ndarray,
     order: np.ndarray,
@@ -160,7 +160,7 @@ def _sweep(
         counts[1, row] += own[row] * total
 
 
-@njit(cache=True)
+@compiled_in_order
 def _ranks(scores: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Rank the scores from 1. Equal scores have one rank."""
     ranks = np.ones(len(order), dtype=np.int64)

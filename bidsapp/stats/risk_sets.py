@@ -5,8 +5,8 @@ of it then.
 """
 
 import numpy as np
-from numba import njit
 
+from bidsapp.compiled import compiled_in_order
 from bidsapp.stats.survival import events_first, is_event
 
 _NEWTON_STEPS = 100
@@ -227,7 +227,7 @@ def martingale_residuals(outcomes: np.ndarray, weights: np.ndarray) -> np.ndarra
     return _null_residuals(years, events, weights.astype(float), np.argsort(years, axis=1))
 
 
-@njit(cache=True)
+@compiled_in_order
 def _null_residuals(years: np.ndarray, events: np.ndarray, weights: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Do the work of `RiskSets.expected_events` in one pass, since every fold needs it for every permutation."""
     residuals = np.empty(years.shape)

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 from scipy import special
+
+from bidsapp.compiled import compiled_in_order
 
 _ROUNDS = 50
 _WALKS_AT_ONCE = 128
@@ -160,7 +161,7 @@ def _walked(
     return np.concatenate(parts)[: 1 + n_permutations]
 
 
-@njit(cache=True)
+@compiled_in_order
 def _swap_rows(
     sources: np.ndarray,
     left: np.ndarray,

@@ -46,6 +46,13 @@ def test_a_first_run_rounds_as_a_run_from_the_cache(tmp_path):
     assert first == second
 
 
+def test_loops_run_where_no_cache_can_be_written():
+    code = "import bidsapp.evaluation; from bidsapp.compiled import aligned_zeros as f; print(f(1, 8).size, f.stats[0])"
+    # numba may then use only a folder that the user names.
+    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split() == ["8", "None"]
+
+
 def test_the_sigmoid_is_that_of_scipy():
     inputs = np.append(np.linspace(-60, 60, 99_996), [-1e30, 1e30, -np.inf, np.inf]).reshape(2, 5, -1)
     assert_allclose(elm_solver.sigmoid(inputs.copy()), special.expit(inputs), rtol=0, atol=1e-14)
