@@ -1,11 +1,12 @@
 """Resting-state maps: ALFF and fALFF as DPABI scales them, ReHo, degree centrality and seed connectivity."""
 
+from collections.abc import Callable
+from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import fft, linalg, sparse
 
-from bidsapp.compiled import compiled
 from bidsapp.measures.denoising import band_bins, padded_length
 from bidsapp.measures.spatial import neighbour_table
 
@@ -180,6 +181,7 @@ def degree_centrality(
     """
     rows = unit_rows(series, centre=centre)
     degree = np.zeros(len(rows))
+    add_strong = _compiled_add_strong()
     buffer = np.empty(TILE * TILE, dtype=np.float32)
     spans = [slice(start, start + TILE) for start in range(0, len(rows), TILE)]
     # The upper triangle of the correlation matrix is computed tile by tile, and never held whole.
@@ -188,11 +190,18 @@ def degree_centrality(
         tile = np.matmul(left, right.T, out=buffer[: len(left) * len(right)].reshape(len(left), len(right)))
         if first == second:
             tile[np.tri(len(tile), dtype=bool)] = -np.inf  # each pair once, and no voxel with itself
-        _add_strong(tile, np.float32(threshold), bool(weighted), degree[first], degree[second])
+        add_strong(tile, np.float32(threshold), bool(weighted), degree[first], degree[second])
     return np.where(rows.any(axis=1), degree, np.nan)
 
 
-@compiled
+@cache
+def _compiled_add_strong() -> Callable[..., None]:
+    # numba is slow to load, and only a study with fMRI needs it at this level.
+    from bidsapp.compiled import compiled
+
+    return compiled(_add_strong)
+
+
 def _add_strong(
     tile: np.ndarray, threshold: np.float32, weighted: bool, of_rows: np.ndarray, of_columns: np.ndarray
 ) -> None:
