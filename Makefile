@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-browser lint lock
+.PHONY: install demo manual test test-browser test-manual lint lock
 
 install: .venv/installed
 
@@ -14,6 +14,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/alzlearn-demo demo
 
+manual: install
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+
 # One thread for each worker, and the files in their order, so that no slow one is left for last.
 test: install
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
@@ -23,6 +26,9 @@ test: install
 test-browser: install
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest tests/browser --numprocesses auto --maxprocesses 4 \
 		--dist loadgroup
+
+test-manual: install
+	$(BIN)/pytest tests/manual
 
 lint: install
 	$(BIN)/ruff check .

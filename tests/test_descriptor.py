@@ -91,5 +91,5 @@ def test_a_wrong_invocation_is_refused(fault):
 
 
 def test_the_manuals_invocations_are_taken():
-    examples = re.findall(r"```json\n(.*?)```", (ROOT / "docs/clusters.md").read_text(), re.S)
+    examples = re.findall(r"```json\n(.*?)```", (ROOT / "docs/guides/clusters.md").read_text(), re.S)
     assert [arguments_of(json.loads(text))[2] for text in examples] == ["group", "participant"]

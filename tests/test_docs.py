@@ -37,7 +37,7 @@ def example(page, language):
 
 
 def test_the_example_recipe_runs(volumes, tmp_path):
-    (tmp_path / "mine.toml").write_text(example("writing-a-recipe.md", "toml"))
+    (tmp_path / "mine.toml").write_text(example("guides/own-recipe.md", "toml"))
     assert volumes.group("--recipe", tmp_path / "mine.toml") == 0
     assert metric(volumes.output / "group/mine").value > 0.7
 
@@ -46,7 +46,7 @@ def test_the_python_examples_give_the_commands_figures(volumes, monkeypatch):
     monkeypatch.chdir(volumes.root.parent)
     volumes.output.rename("out")
     names = {}
-    for code in examples("python.md", "python"):
+    for code in examples("guides/python.md", "python"):
         exec(code, names)
     options = ("--include", "age>=60", "--contrast", "AD:CN", "--permutations", 0)
     assert alzlearn("study", "out", "group", *options) == 0
@@ -57,19 +57,14 @@ def test_the_python_examples_give_the_commands_figures(volumes, monkeypatch):
     pd.testing.assert_frame_equal(names["scores"], read_table(Path("out/group/applied/predictions.tsv")))
 
 
-def test_the_objects_have_every_name_that_the_manual_gives_them():
-    owners = {"Explanation": Explanation, "ExplainedVisit": ExplainedVisit} | {
-        name: getattr(bidsapp, name) for name in bidsapp.__all__
-    }
-    table = (ROOT / "docs/python.md").read_text().partition("| Object |")[2].partition("\n\n")[0]
-    missing, owner = [], None
-    for row in table.splitlines()[2:]:
-        _, title, names, *_ = row.split("|")
-        owner = owners[title.strip(" `")] if title.strip() else owner
-        known = {*dir(owner), *owner.__dataclass_fields__}
-        missing += [name for name in re.findall(r"`(?:Result\.)?(\w+)[^`]*`", names) if name not in known]
-    assert owner is ExplainedVisit
-    assert missing == []
+@pytest.mark.parametrize(
+    "owner", [bidsapp.Comparison, bidsapp.Dataset, bidsapp.FittedModel, bidsapp.Result, Explanation, ExplainedVisit]
+)
+def test_an_object_has_every_attribute_that_its_docstring_names(owner):
+    entries = re.findall(r"^(\w[\w, ]*) : ", inspect.getdoc(owner).partition("Attributes\n")[2], re.M)
+    names = {name for entry in entries for name in entry.split(", ")}
+    assert names
+    assert names - {*dir(owner), *owner.__dataclass_fields__} == set()
 
 
 def test_the_toy_measure_and_tool_of_the_architecture_reach_the_report(study, tmp_path):
@@ -85,7 +80,7 @@ def test_the_toy_measure_and_tool_of_the_architecture_reach_the_report(study, tm
 
     output = tmp_path / "out"
     with patch.dict(BLOCKS), patch.dict(SOURCES):
-        for code in examples("architecture.md", "python")[:2]:
+        for code in examples("../CONTRIBUTING.md", "python")[:2]:
             exec(code, {})
         assert alzlearn(inputs, output, "participant", "--voxel-size", COARSE, "--measures", "sd", "iron") == 0
         assert alzlearn(inputs, output, "group", "--contrast", "AD:CN", *QUICK) == 0
@@ -107,7 +102,7 @@ def test_links_lead_somewhere():
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
     broken = []
-    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("benchmarks/*.md")):
         for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -130,15 +125,17 @@ def test_the_python_api_documents_its_parameters(name):
 
 def test_every_option_and_step_is_documented():
     options = set(re.findall(r"^  (--[a-z-]+)", build_parser()[0].format_help(), re.M))
-    assert options - set(re.findall(r"--[a-z-]+", (ROOT / "docs/options.md").read_text())) == {"--version"}
-    assert [step for step in RECIPE_STEPS if f"`{step}`" not in (ROOT / "docs/estimators.md").read_text()] == []
+    assert options - set(re.findall(r"--[a-z-]+", (ROOT / "docs/reference/options.md").read_text())) == {"--version"}
+    assert [
+        step for step in RECIPE_STEPS if f"`{step}`" not in (ROOT / "docs/reference/estimators.md").read_text()
+    ] == []
 
 
 def test_every_kind_of_finding_is_documented():
-    findings = (ROOT / "docs/outputs.md").read_text().split("### Findings")[1].split("\n#")[0]
-    flags = (ROOT / "docs/saved-models.md").read_text().split("| Flag |")[1].split("\n\n")[0]
-    first_cells = " ".join(re.findall(r"^\| (.*?) \|", findings + flags, re.M))
-    assert set(re.findall(r"`(\w+)`", first_cells)) - {"kind"} == set(finding_classes())
+    findings = (ROOT / "docs/reference/outputs.md").read_text().split("### Findings")[1].split("\n#")[0]
+    flags = (ROOT / "docs/reference/saved-models.md").read_text().split("| Flag |")[1].split("\n\n")[0]
+    rows = " ".join(re.findall(r"^\|.*", findings + flags, re.M))
+    assert set(re.findall(r"`(\w+)`", rows)) == set(finding_classes())
 
 
 @pytest.mark.parametrize("name", ["Dockerfile", "Singularity.def", "CITATION.cff", "CHANGELOG.md"])

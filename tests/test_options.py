@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ from bidsapp.options import (
 from bidsapp.options.keywords import with_keywords
 from bidsapp.settings import Resources
 
-PAGE = Path(__file__).parents[1] / "docs/options.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/options.md"
 
 
 def settings_of(*arguments):
@@ -41,6 +42,13 @@ def settings_of(*arguments):
 def test_the_manual_is_up_to_date():
     page = PAGE.read_text(encoding="utf-8")
     assert page == with_current_tables(page), "run: python -m bidsapp.cli.manual"
+
+
+def test_the_help_shows_a_dozen_common_options_before_the_rest():
+    first_topic = re.split(r"^\w.*\?$", arguments.build_parser()[0].format_help(), flags=re.M)[1]
+    flags = re.findall(r"^  (--[a-z-]+)", first_topic, re.M)
+    assert len(flags) == 12
+    assert {"--contrast", "--apply-model", "--dry-run"} < set(flags)
 
 
 def test_python_values_and_the_command_line_give_the_same_overrides():

@@ -49,8 +49,8 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, Option]]:
         prog="alzlearn",
         usage="%(prog)s BIDS_DIR OUTPUT_DIR {participant,group} [options]",
         description="Turns fMRIPrep and FreeSurfer derivatives into features (participant), and tells how well these "
-        "separate diagnoses in people whom the model has not seen (group). An option that belongs to one of these "
-        "levels is marked with it.",
+        "answer a clinical question in people whom the model has not seen (group). A spreadsheet needs only the "
+        "second. An option that belongs to one of these levels is marked with it.",
         epilog=(
             "Exit status: 0 when done, 1 when some participants failed and the rest were finished, "
             "2 when nothing could start, 130 or 143 when it was interrupted or terminated."
@@ -63,9 +63,10 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, Option]]:
     parser.add_argument("output_dir", type=Path, metavar="OUTPUT_DIR", help="where features and analyses are written")
     parser.add_argument("level", choices=LEVELS, help="run participant first, and then group")
     parser.add_argument("--version", action="version", version=f"alzlearn {__version__}")
+    common = parser.add_argument_group("What do most studies need?")
     groups = {topic: parser.add_argument_group(topic.value) for topic in Topic}
     for option in OPTIONS:
-        group = groups[option.topic]
+        group = common if option.is_common else groups[option.topic]
         details = _argparse_details(option)
         group.add_argument(option.flag, help=help_of(option).replace("%", "%%"), **details)
         # BIDS-Apps also spell their options with underscores. The help shows one spelling only.

@@ -121,9 +121,6 @@ def _values(option: Option) -> Input:
     return details
 
 
-_LEVELS = {"both": "both", "participant": "participant", "group": "group", "training": "group (training)"}
-
-
 def with_current_tables(page: str) -> str:
     """Return the page's introduction, followed by a section with a table for each topic."""
     introduction = page.partition("\n## ")[0].rstrip()
@@ -141,7 +138,7 @@ def _row(option: Option) -> str:
         meaning += f" `{alias}` means the same."
     if option.see:
         meaning += f" See {option.see}."
-    cells = (f"`{_usage(option)}`", _LEVELS[option.level], meaning)
+    cells = (f"`{_usage(option)}`", option.level, meaning)
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
@@ -155,6 +152,6 @@ def _usage(option: Option) -> str:
 
 
 if __name__ == "__main__":
-    manual = Path("docs/options.md")
+    manual = Path("docs/reference/options.md")
     manual.write_text(with_current_tables(manual.read_text(encoding="utf-8")), encoding="utf-8")
     Path("cluster/boutiques.json").write_text(descriptor_text(), encoding="utf-8")

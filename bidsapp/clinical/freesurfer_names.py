@@ -61,7 +61,7 @@ _WHOLE_BRAIN_SUMMARY = re.compile(
     r"|[lr]h(meanthickness|whitesurfarea)(thickness|area)?|[lr](thickness|surfarea)"
 )
 _WHITE_MATTER_PARCEL = re.compile(r"wm[lr]h.+|(left|right)unsegmentedwhitematter")
-# These are spelt without their sides. docs/features.md gives the evidence for each.
+# These are spelt without their sides. docs/reference/features.md gives the reason for each.
 _VERSION_DEPENDENT = (
     *("5th-Ventricle", "CSF", "Optic-Chiasm", "vessel", "choroid-plexus"),
     *("WM-hypointensities", "non-WM-hypointensities", "Cerebral-Cortex", "Cerebral-White-Matter"),

@@ -27,16 +27,15 @@ def _quoted(names: Iterable[str]) -> str:
 
 
 _SEE_BLOCKS = "[Blocks](features.md#blocks)"
-_SEE_TABLES = "[Clinical tables](clinical-tables.md)"
-_SEE_VISITS = "[Which visit describes a scan](clinical-tables.md#which-visit-describes-a-scan)"
-_SEE_FMRIPREP = "[fMRIPrep](inputs.md#fmriprep)"
-_SEE_SERIES = "[Series in plain files](inputs.md#series-in-plain-files)"
-_SEE_ATLASES = "[Atlases and seeds](inputs.md#atlases-and-seeds)"
-_SEE_COVARIATES = "[Sites and covariates](validation.md#sites-and-covariates)"
-_SEE_COLUMNS = "[Your own columns](clinical-tables.md#your-own-columns-as-covariates)"
-_SEE_TIME = "[Time to an event](time-to-event.md)"
-_SEE_DECISIONS = "[Decisions](report.md#decisions)"
-_SEE_MEMORY = "[Cores and memory](clusters.md#cores-and-memory)"
+_SEE_TABLES = "[Tables](tables.md)"
+_SEE_VISITS = "[Which visit describes a scan](tables.md#which-visit-describes-a-scan)"
+_SEE_FMRIPREP = "[fMRIPrep](scans.md#fmriprep)"
+_SEE_SERIES = "[Regional time series](scans.md#regional-time-series)"
+_SEE_ATLASES = "[Atlases and seeds](scans.md#atlases-and-seeds)"
+_SEE_COLUMNS = "[Other uses of a column](../guides/clinical-model.md#other-uses-of-a-column)"
+_SEE_TIME = "[Prognosis](../guides/prognosis.md)"
+_SEE_DECISIONS = "[Thresholds](../guides/diagnosis.md#thresholds)"
+_SEE_MEMORY = "[Cores and memory](../guides/clusters.md#cores-and-memory)"
 
 OPTIONS = (
     Option(
@@ -48,7 +47,8 @@ OPTIONS = (
         metavar="CONTRAST",
         many=True,
         recipe_key="contrasts",
-        see="[Labels and contrasts](clinical-tables.md#labels-and-contrasts)",
+        is_common=True,
+        see="[Diagnosis](../guides/diagnosis.md)",
     ),
     Option(
         "--cutoff",
@@ -58,7 +58,7 @@ OPTIONS = (
         "`positive` and `negative`, and the column is never a feature.",
         metavar="CRITERION",
         recipe_key="cutoff",
-        see="[Classes from a number](clinical-tables.md#classes-from-a-number)",
+        see="[Classes from a number](../guides/diagnosis.md#classes-from-a-number)",
     ),
     Option(
         "--time-to",
@@ -68,6 +68,7 @@ OPTIONS = (
         "a column that holds 1 for the event and 0 for none.",
         metavar="LABEL_OR_COLUMN",
         recipe_key="time_to",
+        is_common=True,
         see=_SEE_TIME,
     ),
     Option(
@@ -109,7 +110,8 @@ OPTIONS = (
         "Predict the numbers in this column, such as `mmse` or `age`.",
         metavar="COLUMN",
         recipe_key="predict",
-        see="[A number](numbers.md)",
+        is_common=True,
+        see="[A number](../guides/number.md)",
     ),
     Option(
         "--decline",
@@ -119,7 +121,7 @@ OPTIONS = (
         "`--horizon` is then the length of the trial that the report plans.",
         metavar="COLUMN",
         recipe_key="decline",
-        see="[Decline](decline.md)",
+        see="[Decline](../guides/decline.md)",
     ),
     Option(
         "--train-on",
@@ -130,7 +132,7 @@ OPTIONS = (
         metavar="CRITERION",
         many=True,
         recipe_key="train_on",
-        see="[Brain age](numbers.md#brain-age)",
+        see="[Brain age](../guides/number.md#brain-age)",
     ),
     Option(
         "--features",
@@ -142,7 +144,8 @@ OPTIONS = (
         metavar="BLOCK[:PATTERN]",
         many=True,
         recipe_key="blocks",
-        see=f"{_SEE_BLOCKS} and [A part of a block](questions.md#a-part-of-a-block)",
+        is_common=True,
+        see=f"{_SEE_BLOCKS} and [A part of a block](../guides/features.md#a-part-of-a-block)",
     ),
     Option(
         "--change",
@@ -151,7 +154,7 @@ OPTIONS = (
         "Learn from each person's change per year, measured over two or more visits.",
         is_switch=True,
         recipe_key="change",
-        see="[Change over time](questions.md#change-over-time)",
+        see="[Change over time](../guides/features.md#change-over-time)",
     ),
     Option(
         "--missing-blocks",
@@ -161,7 +164,7 @@ OPTIONS = (
         "that they have.",
         choices=("exclude", "keep"),
         recipe_key="missing_blocks",
-        see="[People who lack a block](questions.md#people-who-lack-a-block)",
+        see="[People who lack a block](../guides/features.md#people-who-lack-a-block)",
     ),
     Option(
         "--recipe",
@@ -170,7 +173,7 @@ OPTIONS = (
         f"The plan of the analysis: one of {_quoted(RECIPES)}, or a TOML file of your own. The default is `auto`.",
         metavar="NAME_OR_TOML",
         may_be_path=True,
-        see="[Recipes](recipes.md) and [Writing a recipe](writing-a-recipe.md)",
+        see="[Recipes](recipes.md) and [Writing a recipe](../guides/own-recipe.md)",
     ),
     Option(
         "--name",
@@ -179,6 +182,7 @@ OPTIONS = (
         "The name of this analysis's folder and report. The default is the recipe's name, `applied` with "
         "`--apply-model`, or `comparison` with `--compare`.",
         metavar="NAME",
+        is_common=True,
     ),
     Option(
         "--compare",
@@ -189,7 +193,7 @@ OPTIONS = (
         metavar="NAME",
         many=True,
         is_command_only=True,
-        see="[Comparing analyses](report.md#comparing-analyses)",
+        see="[Comparing analyses](../guides/report.md#comparing-analyses)",
     ),
     Option(
         "--prevalence",
@@ -234,6 +238,7 @@ OPTIONS = (
         metavar="CRITERION",
         many=True,
         recipe_key="cohort.include",
+        is_common=True,
     ),
     Option(
         "--exclude",
@@ -246,7 +251,7 @@ OPTIONS = (
         parse=existing_file,
         recipe_key="cohort.exclude",
         to_recipe=str,
-        see="[Leaving scans out](quality.md#leaving-scans-out)",
+        see="[Leaving scans out](../guides/quality.md#leaving-scans-out)",
     ),
     Option(
         "--participant-label",
@@ -257,6 +262,7 @@ OPTIONS = (
         many=True,
         recipe_key="cohort.participants",
         to_recipe=without_prefix("sub-"),
+        is_common=True,
     ),
     Option(
         "--session-label",
@@ -287,18 +293,19 @@ OPTIONS = (
         parse=bids_label,
         many=True,
         is_command_only=True,
-        see="[When someone withdraws](output-folder.md#when-someone-withdraws)",
+        see="[When someone withdraws](../guides/output-folder.md#when-someone-withdraws)",
     ),
     Option(
         "--clinical",
         Topic.TABLES,
         "group",
-        "Clinical tables to read besides the study's own, as TSV, CSV or xlsx files.",
+        "Clinical tables to read besides the study's own, as TSV, CSV or xlsx files, or those of SPSS, Stata or SAS.",
         metavar="FILE",
         parse=existing_file,
         many=True,
         recipe_key="cohort.clinical",
         to_recipe=lambda paths: [str(path) for path in paths],
+        is_common=True,
         see=_SEE_TABLES,
     ),
     Option(
@@ -308,6 +315,7 @@ OPTIONS = (
         "The column that holds the diagnosis. By default it is the one called `diagnosis`, `group` or `dx`.",
         metavar="COLUMN",
         recipe_key="cohort.label_column",
+        is_common=True,
     ),
     Option(
         "--dictionary",
@@ -319,7 +327,7 @@ OPTIONS = (
         parse=existing_file,
         recipe_key="cohort.dictionary",
         to_recipe=str,
-        see="[The dictionary](dictionary.md)",
+        see="[The dictionary](../guides/dictionary.md)",
     ),
     Option(
         "--columns",
@@ -344,7 +352,7 @@ OPTIONS = (
         many=True,
         recipe_key="cohort.blocks",
         to_recipe=block_patterns,
-        see="[Spreadsheets](spreadsheets.md#choosing-the-blocks)",
+        see="[Choosing the blocks](../guides/spreadsheet.md#choosing-the-blocks)",
     ),
     Option(
         "--visit-window",
@@ -375,7 +383,7 @@ OPTIONS = (
         parse=existing_folder,
         is_tool_folder=True,
         aliases=("--fs-subjects-dir",),
-        see="[FreeSurfer](inputs.md#freesurfer)",
+        see="[FreeSurfer](scans.md#freesurfer)",
     ),
     Option(
         "--timeseries-dir",
@@ -386,7 +394,7 @@ OPTIONS = (
         metavar="DIR",
         parse=existing_folder,
         is_tool_folder=True,
-        see="[Denoised series](inputs.md#series-that-another-tool-has-denoised)",
+        see=_SEE_SERIES,
     ),
     Option(
         "--timeseries",
@@ -416,7 +424,7 @@ OPTIONS = (
         metavar="NAME=PATTERN",
         parse=image_pattern,
         many=True,
-        see="[Your own images](images.md#your-own-images)",
+        see="[Images](../guides/images.md)",
     ),
     Option(
         "--task",
@@ -451,7 +459,7 @@ OPTIONS = (
         "participant",
         "State that the inputs that are gone were deleted only to save space, which ends the warning about them.",
         is_switch=True,
-        see="[When inputs change or go](output-folder.md#when-inputs-change-or-go)",
+        see="[When inputs change or go](../guides/output-folder.md#when-inputs-change-or-go)",
     ),
     Option(
         "--measures",
@@ -492,7 +500,7 @@ OPTIONS = (
         metavar="NAME=SCALE",
         parse=image_scale,
         many=True,
-        see="[Scaling](images.md#scaling)",
+        see="[Scaling](../guides/images.md#scaling)",
     ),
     Option(
         "--voxel-size",
@@ -574,7 +582,7 @@ OPTIONS = (
         metavar="COLUMN",
         many=True,
         recipe_key="match_on",
-        see=_SEE_COVARIATES,
+        see="[Confounders](validation.md#confounders)",
     ),
     Option(
         "--covariates",
@@ -585,7 +593,7 @@ OPTIONS = (
         metavar="COLUMN",
         many=True,
         recipe_key="covariates",
-        see="[A clinical model](clinical-model.md)",
+        see="[A clinical model](../guides/clinical-model.md)",
     ),
     Option(
         "--baseline",
@@ -606,7 +614,7 @@ OPTIONS = (
         metavar="COLUMN",
         many=True,
         recipe_key="subgroups",
-        see="[Subgroups](report.md#subgroups)",
+        see="[Performance](../guides/report.md#performance)",
     ),
     Option(
         "--harmonize",
@@ -615,7 +623,7 @@ OPTIONS = (
         "Remove differences between sites with ComBat, learned from the training people alone.",
         choices=("combat",),
         recipe_key="harmonize",
-        see=_SEE_COVARIATES,
+        see="[Sites](validation.md#sites)",
     ),
     Option(
         "--adjust",
@@ -626,7 +634,7 @@ OPTIONS = (
         metavar="COLUMN",
         many=True,
         recipe_key="adjust",
-        see=_SEE_COVARIATES,
+        see=_SEE_COLUMNS,
     ),
     Option(
         "--cv",
@@ -665,7 +673,7 @@ OPTIONS = (
         "Also train the primary model on fewer people, to see whether more would help.",
         is_switch=True,
         recipe_key="validation.learning_curve",
-        see="[Would more people help?](report.md#would-more-people-help)",
+        see="[The learning curve](validation.md#errors-and-the-learning-curve)",
     ),
     Option(
         "--test-comparisons",
@@ -691,7 +699,8 @@ OPTIONS = (
         "Score these people with the model that an earlier analysis saved at this path. Nothing is trained.",
         metavar="PATH",
         parse=Path,
-        see="[Saved models](saved-models.md)",
+        is_common=True,
+        see="[Scoring new people](../guides/new-people.md)",
     ),
     Option(
         "--local-controls",
@@ -701,7 +710,7 @@ OPTIONS = (
         "`diagnosis=CN`. It needs ten or more. The adapted model is saved in the analysis's folder.",
         metavar="CRITERION",
         many=True,
-        see="[At another site](saved-models.md#at-another-site)",
+        see="[Another site](../guides/another-site.md)",
     ),
     Option(
         "--same-site",
@@ -710,7 +719,7 @@ OPTIONS = (
         "With `--apply-model`, state that these data were measured as the training data were. At a site that the model "
         "does not know, people otherwise get only scores.",
         is_switch=True,
-        see="[At another site](saved-models.md#at-another-site)",
+        see="[Another site](../guides/another-site.md)",
     ),
     Option(
         "--ids-are-new",
@@ -727,6 +736,7 @@ OPTIONS = (
         "so this cannot find a damaged image or duplicated data.",
         is_switch=True,
         is_command_only=True,
+        is_common=True,
     ),
     Option(
         "--list-participants",
@@ -743,6 +753,7 @@ OPTIONS = (
         metavar="N",
         parse=whole_number(1),
         aliases=("--nprocs",),
+        is_common=True,
         see=_SEE_MEMORY,
     ),
     Option(
@@ -760,7 +771,7 @@ OPTIONS = (
         "both",
         "Run the work on the Dask cluster at this address.",
         metavar="ADDRESS",
-        see="[Dask](clusters.md#dask)",
+        see="[Dask](../guides/clusters.md#dask)",
     ),
     Option(
         "--work-dir",

@@ -12,7 +12,7 @@ Level = Literal["both", "participant", "group", "training"]
 
 
 class Topic(Enum):
-    """The help and the manual list the options under these questions. The common ones come first."""
+    """The help and the manual list the options under these questions."""
 
     QUESTION = "What do you want to find out?"
     PEOPLE = "Who takes part?"
@@ -49,6 +49,8 @@ class Option:
         Whether it takes one or more values.
     is_switch : bool, default=False
         Whether it takes no value.
+    is_common : bool, default=False
+        Whether it is one of the dozen that the help shows first.
     is_tool_folder : bool, default=False
         Whether it is a source's `folder_option`.
     may_be_path : bool, default=False
@@ -74,6 +76,7 @@ class Option:
     choices: tuple[str, ...] | None = None
     many: bool = False
     is_switch: bool = False
+    is_common: bool = False
     is_tool_folder: bool = False
     may_be_path: bool = False
     is_command_only: bool = False

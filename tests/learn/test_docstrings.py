@@ -67,7 +67,7 @@ def test_the_examples_run(item):
 
 
 def test_the_manuals_examples_run_and_it_names_every_estimator():
-    page = Path(__file__).parents[2] / "docs/estimators.md"
+    page = Path(__file__).parents[2] / "docs/reference/estimators.md"
     text = page.read_text()
     examples = doctest.DocTestParser().get_doctest(text.replace("\n```", "\n\n```"), {}, page.name, None, 0)
     assert examples.examples

@@ -14,7 +14,7 @@ from bidsapp.evaluation import plan_analysis
 from tests.analysis.verdicts import verdict_of
 from tests.facts import naming
 from tests.studies import QUICK, STRUCTURES, alzlearn, metric, read_tsv, snapshot, write_tsv
-from tests.test_docs import example
+from tests.test_docs import examples
 
 FAST = {"permutations": 0, "repeats": 1, "folds": 3, "n_cpus": 1}
 N = 40
@@ -95,12 +95,13 @@ def test_the_command_from_the_dry_run_to_forgetting(tmp_path, capsys):
 
 
 def test_the_manuals_example_is_what_the_dry_run_prints(tmp_path, capsys):
-    header, *rows = example("spreadsheets.md", "csv").split()
+    sheet_text, printed = examples("guides/spreadsheet.md", "text")
+    header, *rows = sheet_text.split()
     table = pd.DataFrame([row.split(",") for row in rows] * (N // 2), columns=header.split(","))
     varied = {name: table[name].astype(float) * noise(len(name), 1, 0.5) for name in table.columns[5:]}
     table.assign(id=sheet().participant_id, **varied).to_csv(tmp_path / "clinic.csv", index=False)
     assert alzlearn(tmp_path / "clinic.csv", tmp_path / "out", "group", "--dry-run") == 0
-    assert example("spreadsheets.md", "text") in capsys.readouterr().out
+    assert printed in capsys.readouterr().out
 
 
 LEAKS = {

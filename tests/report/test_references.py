@@ -23,7 +23,7 @@ def test_every_entry_is_whole_and_has_its_own_key():
 
 
 def test_every_citation_in_the_code_and_the_manual_has_an_entry():
-    paths = [*ROOT.glob("bidsapp/**/*.py"), *ROOT.glob("bidsapp/recipes/*.toml"), *ROOT.glob("docs/*.md")]
+    paths = [*ROOT.glob("bidsapp/**/*.py"), *ROOT.glob("bidsapp/recipes/*.toml"), *ROOT.glob("docs/**/*.md")]
     text = " ".join(path.read_text(encoding="utf-8") for path in paths)
     cited = set(re.findall(r"([A-Z][A-Za-z-]+) et al\. \(?(\d{4})", text))
     cited |= set(re.findall(r'(?:[("]|; )([A-Z][a-z][A-Za-z-]*) ((?:19|20)\d\d)[)";]', text))
