@@ -19,8 +19,8 @@ QUESTIONS = {
     "time": {"time_to": "dementia", "follow_up": "years", "horizon": 3},
 }
 # By what decline follows: whether the features then say nothing of it, among people alike in age and first score.
-# They do tell the true level better than one noisy score, and with two visits that score's noise is in the slope.
-DECLINE_FOLLOWS = {"age": True, "first score": True, "true level": False, "age, with two visits": False}
+# They do tell the true level better than one noisy score.
+DECLINE_FOLLOWS = {"age": True, "first score": True, "true level": False, "age, with two visits": True}
 
 
 @dataclass(frozen=True)

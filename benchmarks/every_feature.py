@@ -66,7 +66,8 @@ def flags(options):
 
 def quietly(*arguments):
     with redirect_stdout(sys.stderr):
-        alzlearn([*map(str, arguments), "--n-cpus", "1"])
+        if status := alzlearn([*map(str, arguments), "--n-cpus", "1"]):
+            sys.exit(status)
 
 
 def command_job(study, level, options, reference, before=None):

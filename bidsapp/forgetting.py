@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -56,11 +56,16 @@ def forget(settings: ForgetSettings) -> None:
         outdated = [one for one in analyses if any(mentions.have_rows_in(one.path / name) for name in tables)]
         names = {analysis.name for analysis in outdated}
         comparisons = [one for one in analyses if not names.isdisjoint(one.compared())]
+        storing = [folder for folder, holds_individuals in models.items() if holds_individuals]
+
+        def is_theirs(path: Path) -> bool:
+            return mentions.are_in_name_of(path) or path.parent in storing
+
         if settings.dry_run:
-            _list_work(root, people, analyses, mentions)
+            _list_work(root, people, analyses, mentions, is_theirs)
         else:
             for analysis in analyses:
-                _clean_analysis(analysis, mentions, is_outdated=analysis in outdated)
+                _clean_analysis(analysis, mentions, is_theirs, is_outdated=analysis in outdated)
             for person in people:
                 person.remove()
             _clean_root(settings, mentions)
@@ -126,11 +131,14 @@ def _models_trained_on(root: Path, people: list[PersonFolder]) -> dict[Path, boo
     return models
 
 
-def _clean_analysis(analysis: AnalysisFolder, mentions: Mentions, *, is_outdated: bool) -> None:
+def _clean_analysis(
+    analysis: AnalysisFolder, mentions: Mentions, is_theirs: Callable[[Path], bool], *, is_outdated: bool
+) -> None:
+    """Delete the people's own pages and the models that store their features, and edit the other files."""
     manifest = analysis.manifest()
     contents: dict[str, bytes | None] = {}
     for name in manifest.digests:
-        if mentions.are_in_name_of(Path(name)):  # an applied model writes files for each person
+        if is_theirs(manifest.locate(name)):
             contents[name] = None
         elif (content := mentions.without_them(manifest.locate(name))) is not None:
             contents[name] = content
@@ -153,12 +161,18 @@ def _clean_root(settings: ForgetSettings, mentions: Mentions) -> None:
             write_bytes(path, content)
 
 
-def _list_work(root: Path, people: list[PersonFolder], analyses: list[AnalysisFolder], mentions: Mentions) -> None:
+def _list_work(
+    root: Path,
+    people: list[PersonFolder],
+    analyses: list[AnalysisFolder],
+    mentions: Mentions,
+    is_theirs: Callable[[Path], bool],
+) -> None:
     for person in people:
         for path in person.own_files():
             print(f"would delete {path}")
     for path in _shared_files(root, analyses):
-        if mentions.are_in_name_of(path):
+        if is_theirs(path):
             print(f"would delete {path}")
         elif mentions.without_them(path) is not None:
             print(f"would take the IDs out of {path}")
@@ -181,7 +195,7 @@ def _list_reruns(analyses: list[AnalysisFolder], comparisons: list[AnalysisFolde
     for comparison in comparisons:
         print(f"Run again, after its analyses: the comparison '{comparison.name}'")
     for folder, holds_individuals in models.items():
-        holding = ", and may store their features" if holds_individuals else ""
+        holding = ", and whose copies store their features" if holds_individuals else ""
         print(f"Run again, and replace every copy: the model {folder}, which was trained on them{holding}")
     if not analyses and not models:
         print("No analysis or model here used them.")

@@ -50,6 +50,10 @@ class Result:
 
     Attributes
     ----------
+    headlines : list of str
+        These are the verdicts in words, as on the report's first screen.
+    verdicts : dict of str to Verdict
+        It holds each contrast's figures and conclusions.
     metrics : DataFrame
         It has one row per contrast, model and metric. It is empty for an applied model where there were no labels.
     predictions : DataFrame

@@ -1,5 +1,7 @@
 """Settings for Sphinx, which builds the manual as a site: `make manual`."""
 
+import re
+
 from bidsapp import __version__
 
 project = "alzlearn"
@@ -22,5 +24,11 @@ def skip_inner_workings(app, what, name, member, skip, options):
     return True if what == "class" and app.env.docname == "reference/estimators" else None
 
 
+def keep_trailing_underscores(app, what, name, thing, options, lines):
+    """Keep a fitted attribute's name, such as coef_, from being read as a link."""
+    lines[:] = [re.sub(r"(?<![`\w\\])(\w*[a-z0-9])_(?![\w`])", r"\1\\_", line) for line in lines]
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", keep_trailing_underscores)
     app.connect("autodoc-skip-member", skip_inner_workings)

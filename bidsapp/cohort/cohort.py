@@ -115,6 +115,11 @@ class Cohort:
         return len({visit.person for visit in self.visits})
 
     @property
+    def first_visits(self) -> dict[str, Visit]:
+        """Return each person's earliest visit, by the person."""
+        return {visit.person: visit for visit in reversed(self.visits)}
+
+    @property
     def trainers(self) -> list[Visit]:
         """Return the visits that models may learn from."""
         return [visit for visit in self.visits if visit.trains]

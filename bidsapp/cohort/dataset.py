@@ -33,6 +33,23 @@ class Dataset:
 
     Get one from `bidsapp.load_dataset` or `Dataset.from_frame`. It never changes, so it can serve many analyses, and
     every table that it returns is a copy. The clinical tables have all been read by the time that it exists.
+
+    Attributes
+    ----------
+    people : DataFrame
+        It has a row for each visit, with its IDs, label and covariates.
+    covariates : DataFrame
+        It has a row for each visit, with its age, sex, site and the other usual covariates.
+    blocks : DataFrame
+        It has a row for each block that anyone has.
+    exclusions : DataFrame
+        It says who was left out, and why.
+    column_table : DataFrame
+        It says what each column of the tables was taken for and why, as `columns.tsv` does.
+    column_uses : list of ColumnUse
+        They give the role of each column of a spreadsheet, and the blocks in which it is a feature.
+    notes : tuple of str
+        They say what was passed over or assumed.
     """
 
     everyone: Cohort  # from which `select_cohort` starts

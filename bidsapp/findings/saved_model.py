@@ -54,7 +54,7 @@ class ReadsVersionDependentLabels(Finding):
         return Sentences(
             "The model reads labels that differ between FreeSurfer's versions",
             listing(self.names, most=12),
-            "They can move the scores of another version's data. The recipe auto now leaves them out: train it again.",
+            "They can move the scores of another version's data. Train it again with auto, which leaves them out.",
         )
 
 

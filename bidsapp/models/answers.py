@@ -164,6 +164,18 @@ class ExplainedVisit:
         The time since the person's first visit. It is None if they have one, or nothing tells when this one was.
     is_in_predictions : bool
         False for a further visit, which `sessions` or a change of label keeps out of `predictions.tsv`.
+    answer : dict or None
+        It holds the visit's columns of `predictions.tsv`, such as `probability`. It is None if it is withheld.
+    flags : list of Finding
+        These are the reasons for doubt.
+    site : SiteStatus
+        The visit's site is known to the model, adapted by local controls, or unchecked.
+    local_site : LocalSite or None
+        It describes the local controls of an adapted site.
+    contributions : Contributions or None
+        They say what each region adds to the score.
+    norms : dict of str to Standing
+        They set each block against the training controls.
     """
 
     visit: Visit

@@ -23,7 +23,7 @@ _GAINS = {
     GainConclusion.SUGGESTIVE: ("Imaging may add", "The features may add"),
     GainConclusion.NOT_SIGNIFICANT: ("Imaging does not clearly add", "The features do not clearly add"),
 }
-_FAR_BELOW_CHANCE = 0.05
+_ODDLY_LOW = 0.05  # below chance, where a reader would wonder at the baseline's figure
 _MOST_CONFOUNDERS_NAMED = 4  # in the verdict; the table's note names them all
 
 
@@ -211,7 +211,7 @@ def _table(view: ContrastView) -> Table:
     if baseline := summary.model("baseline"):
         notes.append(f"The baseline knows only {in_words(map(view.analysis.summary.title_of, baseline.blocks))}.")
     among_alike = view.metric_row("baseline", scorer.matched.name)
-    if among_alike is not None and among_alike.value < scorer.chance - _FAR_BELOW_CHANCE:
+    if among_alike is not None and among_alike.value < scorer.chance - _ODDLY_LOW:
         notes.append("Matching can leave it below chance.")
     return Table("", ["", *columns], rows, " ".join(notes), marked=(0,))
 

@@ -396,8 +396,6 @@ def _as_outlier(
     elif name == "likeness":
         yield Fault("likeness", Verdict.CHECK, f"it is unlike the other scans: its likeness is {own}, {usual}", excess)
     elif name == "sidedness" and value < -median / 2:
-        text = (
-            f"left and right seem flipped: its asymmetries correlate with the others' by {own}, {usual}; "
-            "only the cohort shows this, so it is used until you leave it out"
-        )
-        yield Fault("flip", Verdict.FAIL, text, excess)
+        # Disease on one side can turn the asymmetries too, so this never fails a scan.
+        text = f"left and right seem flipped: its asymmetries correlate with the others' by {own}, {usual}"
+        yield Fault("flip", Verdict.CHECK, text, excess)

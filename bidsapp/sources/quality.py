@@ -1,6 +1,6 @@
 """Judging one scan by fixed limits, and reading the user's own decisions about scans.
 
-The judgement sees no label, and leaves no scan out by itself.
+The judgement sees no label.
 """
 
 import logging
@@ -54,7 +54,7 @@ _LIST_COLUMNS = {
 
 
 class Verdict(IntEnum):
-    """Verdicts run from best to worst. A failed scan is worse than one that is left out, as it awaits a decision."""
+    """Verdicts run from best to worst. A failed scan has features, which the user may keep. One left out has none."""
 
     PASS = 0
     CHECK = 1

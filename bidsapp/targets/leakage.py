@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bidsapp.blocks import BlockSpec
 from bidsapp.blocks.choice import Choice
+from bidsapp.blocks.registry import REGIONS_SUFFIX
 from bidsapp.clinical.column_roles import is_about_the_future, words_of
 from bidsapp.clinical.dictionary import NONE, Column, OpenQuestions, Question, Role
 from bidsapp.clinical.leakage import roles_by_values, separating_columns
@@ -202,6 +204,25 @@ def restating_columns(cohort: Cohort, features: Sequence[str], target: Target, n
         copies = (table.columns[position] for position, (role, _) in verdicts.items() if role in _OF_THE_ANSWER)
         found |= {name for name in copies if not (name in entries and entries[name].is_declared)}
     return found
+
+
+def without_source_scans(cohort: Cohort, features: Sequence[str], column: str, numbers: np.ndarray) -> Cohort:
+    """Leave out the scans' blocks in which a region all but repeats each visit's number, unless they are named."""
+
+    def repeats(spec: BlockSpec) -> bool:
+        regions = spec.name if spec.geometry.is_tabular else spec.name + REGIONS_SUFFIX
+        values = cohort.table_of(regions).to_numpy(float) if regions in cohort.specs else np.empty((0, 0))
+        return any(is_as_good_as(region, numbers) for region in values.T)
+
+    of_scans = (spec for name, spec in cohort.specs.items() if spec.is_automatic and name not in cohort.block_tables)
+    found = {} if features else {spec.name: replace(spec, is_automatic=False) for spec in filter(repeats, of_scans)}
+    if not found:
+        return cohort
+    cohort = replace(cohort, specs={**cohort.specs, **found})
+    why = f"{column} seems to have been measured in {listing(found)}, which would give the answer away"
+    if not _has_automatic_features(cohort):
+        raise InputError(f"No features are left, since {why}. Add other measurements, or name some with --features.")
+    return cohort.noting(f"{why}. That is used only if --features names it.")
 
 
 def foretelling_columns(cohort: Cohort, features: Sequence[str]) -> set[str]:

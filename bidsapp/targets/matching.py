@@ -147,9 +147,9 @@ class Matching(ABC):
 
         `scores` are the (..., n_train) held-out ones of the `train` entries. What a fold learns of the confounders
         errs in the opposite direction to its held-out people, so pooled folds would look worse than each of them is.
-        Only a matching that `has_peer_scores` needs this.
+        They are 0 unless the matching `has_peer_scores`, which spares the others the cost of those `scores`.
         """
-        raise NotImplementedError
+        return np.zeros((*scores.shape[:-1], len(test)))
 
     @property
     @abstractmethod

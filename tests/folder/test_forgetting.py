@@ -125,6 +125,19 @@ def sheet(tmp_path, ids, **columns):
     return partial(alzlearn, tmp_path / "study.csv", tmp_path / "out", "group")
 
 
+@pytest.mark.parametrize(("step", "is_kept"), [("linear_svm", True), ("rbf_svm", False)])
+def test_a_model_goes_only_if_it_stores_the_persons_features(tmp_path, step, is_kept):
+    group = sheet(tmp_path, [f"P{number:02d}" for number in range(24)])
+    recipe = tmp_path / "mine.toml"
+    steps = f'[{{ step = "standardize" }}, {{ step = "{step}" }}]'
+    recipe.write_text(f'[[models]]\nname = "svm"\nrole = "primary"\nsteps = {steps}\n')
+    assert group("--recipe", recipe, *QUICK, "--folds", "2") == 0
+    (arrays,) = tmp_path.glob("out/group/*/*_model/arrays.npz")
+    assert bidsapp.load_model(arrays.parent).card.holds_individuals != is_kept
+    assert group("--forget", "P03") == 0
+    assert arrays.exists() == is_kept
+
+
 def files_with(folder, word):
     pattern = re.compile(rf"(?<![\w+/.]){word}(?![\w+/.])".encode())
     return [path for path in folder.rglob("*") if path.is_file() and pattern.search(path.read_bytes())]

@@ -17,7 +17,7 @@ from bidsapp.store.analysis_folder import Questions
 from tests.facts import naming, text_of
 from tests.folder.conftest import plain_figures  # noqa: F401
 from tests.questions.frames import evaluate, only_model, reloaded
-from tests.studies import first_screen
+from tests.studies import TableStudy, first_screen
 
 AMYLOID = "centiloid>24"
 AIMS = {"at_sensitivity": 0.9, "at_specificity": 0.9}
@@ -265,3 +265,14 @@ def test_the_zone_of_a_time_allows_for_censoring():
     assert_allclose(zone_of(result).value[["intermediate", "ppv", "npv"]], expected)
     model = only_model(result)
     assert model.predict(Dataset.from_frame(table)).call.tolist() == by_hand(model.card.marker, table.ptau217)
+
+
+def test_the_scan_in_which_the_number_was_measured_is_no_feature_unless_it_is_named(tmp_path):
+    study = TableStudy(tmp_path)
+    study.people["atrophy"] = (study.volumes["Left-Hippocampus"] + study.people["age"]).round(-1) / 1000
+    study.write()
+    dataset = bidsapp.load_dataset(study.root, study.output)
+    with pytest.raises(InputError, match="atrophy seems to have been measured in subcortical"):
+        evaluate(dataset, cutoff="atrophy<3.8")
+    assert evaluate(dataset, cutoff="atrophy<3.8", features="subcortical").summary.blocks.keys() == {"subcortical"}
+    assert evaluate(dataset, cutoff="age>72").summary.blocks.keys() == {"subcortical"}

@@ -203,3 +203,15 @@ def test_a_saved_model_answers_after_one_visit_and_is_judged_after_more(tmp_path
 def test_what_cannot_be_asked_is_refused(table, options, message):
     with pytest.raises(InputError, match=message):
         planned(table, **options)
+
+
+@pytest.mark.parametrize(("form", "first"), [(lambda table: table, "ADAS"), (wide, "ADAS_m00")], ids=["long", "wide"])
+def test_a_first_score_that_is_in_the_slope_plays_no_other_part(form, first):
+    table = form(visits().query("month <= 6"))
+    dataset = bidsapp.Dataset.from_frame(table, block={"all": ["marker", first]})
+    result = evaluate(dataset, decline="ADAS")
+    (contrast,) = result.summary.contrasts
+    assert contrast.matching.covariates == contrast.model("baseline").blocks == ["age", "sex"]
+    assert plan_analysis(dataset, "auto", {"decline": "ADAS", "folds": 3}).cohort.table_of("all").shape[1] == 1
+    with pytest.raises(InputError, match=f"{first} (would give the answer away|is the label)"):
+        planned(table, covariates=first)

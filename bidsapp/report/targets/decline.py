@@ -19,8 +19,8 @@ class DeclinePresentation(NumberPresentation):
     def conclusions(self, view: ContrastView) -> Iterator[str]:
         if self.target.counts_first and view.verdict.is_clear:
             yield (
-                f"But most people have only one later {self.target.column}, so this may be regression to the mean: "
-                "a first score that is off by luck looks like change."
+                f"Most people have only one later {self.target.column}, so what the features add to their first "
+                "cannot be told from regression to the mean."
             )
 
     def results(self, view: ContrastView) -> Iterator[str]:
@@ -33,7 +33,10 @@ class DeclinePresentation(NumberPresentation):
             "days or more of follow-up. Values from later visits were kept out of the features and the covariates."
         )
         if self.target.counts_first:
-            yield "Most people had only one later value, so the slope held the first score's error (Glymour 2005)."
+            yield (
+                "Most people had only one later value, so the slope held the first score's error. That score was "
+                "therefore not matched on (Glymour 2005)."
+            )
         else:
             yield "The first score was left out of the slope, so that they shared no error (Glymour 2005)."
         fits = "" if summary.estimator or summary.card else ", and in each fit, which estimated it anew"

@@ -16,7 +16,14 @@ from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError
 from bidsapp.targets.base import Controls, Request, Target, TargetTraits, TargetWording, require_clear_columns
 from bidsapp.targets.classes.target import Classes
-from bidsapp.targets.leakage import holds_words_of, is_as_good_as, refuse_named_leaks, restating_columns, without_leaks
+from bidsapp.targets.leakage import (
+    holds_words_of,
+    is_as_good_as,
+    refuse_named_leaks,
+    restating_columns,
+    without_leaks,
+    without_source_scans,
+)
 from bidsapp.targets.operating_points import NEGATIVE, POSITIVE
 
 _FLAG = "--cutoff"
@@ -119,6 +126,7 @@ class Cutoff(Classes):
         cohort = cohort.without(NO_VALUE, _why_no_class)
         if cohort.plan.sessions == "all":
             cohort = target.for_change(cohort)
+        cohort = without_source_scans(cohort, request.blocks, criterion.column, _numbers_of(cohort))
         restating = restating_columns(cohort, request.blocks, target, _numbers_of(cohort))
         measure = target._measure_in(cohort)
 

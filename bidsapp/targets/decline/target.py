@@ -2,6 +2,7 @@
 
 A first score that is high by luck is followed by a fall. Among people alike in that score, any feature that tells the
 true level would foretell this fall (Glymour and others 2005). So a slope is fitted to the later scores alone.
+Where most people have only one of those, the slope needs the first score, which then may play no other part.
 """
 
 from collections.abc import Sequence
@@ -114,15 +115,17 @@ class Decline(Number):
         cohort, target = target._with_slopes(target.known_beforehand(cohort))
         target._check_slopes(cohort, [name for name, years in wide.items() if np.isnan(years)])
         leaking = foretelling_columns(cohort, request.blocks) | _restating_columns(cohort, column, request.blocks)
-        later = [name for name, years in wide.items() if years != 0]
-        cohort = without_leaks(cohort, request.blocks, later, leaking.__contains__)
+        in_slopes = [name for name, years in wide.items() if years != 0 or target.counts_first]
+        if target.counts_first and not wide:
+            in_slopes = [column]
+        cohort = without_leaks(cohort, request.blocks, in_slopes, leaking.__contains__)
         cohort = cohort.without(NO_FOLLOW_UP, lambda visit: visit.outcome_note if visit.outcome is None else None)
         return cohort, [target]
 
     def bind_to_dataset(self, cohort: Cohort) -> tuple[Cohort, Self]:
         """Give only a person's first scan an outcome, since later ones share its scores. Any scan gets an answer."""
         cohort, target = self._with_slopes(cohort)
-        first_of = {visit.person: visit for visit in reversed(cohort.visits)}
+        first_of = cohort.first_visits
         visits = (
             visit if first_of[visit.person] is visit else replace(visit, outcome=None, outcome_note=None, line_fit=None)
             for visit in cohort.visits
@@ -137,6 +140,8 @@ class Decline(Number):
 
     def checked_against(self, cohort: Cohort) -> Cohort:
         refuse_named_leaks(cohort, self)
+        if self.counts_first:
+            return cohort.noting(*later_values_notes(cohort))
         n_unknown = sum(np.isnan(cohort.derived[FIRST_SCORE][visit.row]) for visit in cohort.visits)
         unknown = f"{n_unknown} of the people have no first {self.column}, so they were not matched on it."
         return cohort.noting(*later_values_notes(cohort), *[unknown] * bool(n_unknown))
@@ -160,6 +165,8 @@ class Decline(Number):
         if cohort.has_column(self.variable) and not cohort.study.courses.wide_columns(self.column):
             first = pd.to_numeric(cohort.cells_of(self.variable), errors="coerce").astype(float)
         derived = {**cohort.derived, FIRST_SCORE: dict(zip((visit.row for visit in cohort.visits), first, strict=True))}
+        if target.counts_first:
+            cohort = replace(cohort, label_covariates=(*cohort.label_covariates, FIRST_SCORE))
         return replace(cohort, visits=tuple(map(target._with_slope, cohort.visits, courses)), derived=derived), target
 
     def _with_slope(self, visit: Visit, course: Course) -> Visit:
@@ -196,7 +203,7 @@ class Decline(Number):
 
 def _restating_columns(cohort: Cohort, column: str, features: Sequence[str]) -> set[str]:
     """Return the features that hold the length of the follow-up, or a slope: ours, or that of all the scores."""
-    firsts = replace(cohort, visits=tuple({visit.person: visit for visit in reversed(cohort.visits)}.values()))
+    firsts = replace(cohort, visits=tuple(cohort.first_visits.values()))
     ours = np.array([visit.outcome for visit in firsts.visits], dtype=float)
     of_all = np.array([fit_line(*own)["slope"] if len(own.years) > 1 else np.nan for own in firsts.courses_of(column)])
     found = follow_up_columns(_as_followed(firsts))

@@ -168,7 +168,7 @@ class TimeToEvent(Target):
         """Give only a person's first scan an outcome, since later ones exist by surviving. Any scan can get a risk."""
         if not self._is_recorded_in(cohort):
             return cohort, self
-        first_of = {visit.person: visit for visit in reversed(cohort.visits)}
+        first_of = cohort.first_visits
         times = [
             time if first_of[visit.person] is visit else replace(time, outcome=None)
             for visit, time in zip(cohort.visits, self._as_trained._times(cohort), strict=True)
@@ -297,7 +297,7 @@ class TimeToEvent(Target):
         return cohort.noting(*notes, *self._competing_notes(cohort, competing.columns, time_of))
 
     def _competing_notes(self, cohort: Cohort, columns: list[str], time_of: dict[Visit, EventTime]) -> Iterator[str]:
-        firsts = {visit.person: visit for visit in reversed(cohort.visits)}.values()
+        firsts = cohort.first_visits.values()
         if name := self._competing_name(cohort):
             count = sum(map(_had_competing, firsts))
             source = [*columns, *self.columns, cohort.label_column][0]
