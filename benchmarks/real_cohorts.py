@@ -37,7 +37,9 @@ def figure(metric):
 def describe(result):
     (verdict,) = result.verdicts.values()
     yield f"{result.predictions['participant_id'].nunique()} people"
-    yield f"{figure(verdict.matched)}, p {verdict.test.p_value:.3g}; {figure(verdict.plain)}"
+    yield f"{figure(verdict.matched)}; {figure(verdict.plain)}"
+    if verdict.test:
+        yield f"p {verdict.test.p_value:.3g}"
     if "mae" in verdict.metrics:
         yield figure(verdict.metrics["mae"])
     if gain := verdict.gain:
