@@ -17,6 +17,8 @@ napoleon_use_rtype = False
 
 html_theme = "furo"
 html_show_copyright = False
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 
 
 def skip_inner_workings(app, what, name, member, skip, options):
