@@ -183,7 +183,7 @@ def log_cohort(cohort: Cohort, targets: Sequence[Target]) -> None:
     for target in targets:
         sizes = target.group_sizes(cohort.trainers)
         title = target.wording.log_title
-        if any(sizes.values()):  # a saved model also scores people whose outcome is unknown
+        if sum(sizes.values()) > 1:  # a saved model also scores one patient, and people whose outcome is unknown
             log.info("%s: %s", title, ", ".join(f"{size} {group}" for group, size in sizes.items()))
     if len(cohort.trainers) < len(cohort.visits):
         log.info("Scored, but not trained on: %d", len({visit.person for visit in cohort.visits if not visit.trains}))

@@ -114,6 +114,7 @@ _CINGULATE = "pACC"  # the pregenual anterior cingulate cortex, which only its l
 _WORD_PART = re.compile(r"[A-Z][a-z]+|[A-Z]+(?=[A-Z][a-z])|[A-Z]+|[a-z]+|\d+")
 
 _SIZES = {"volume", "volumes", "vol", "vols", "area", "areas", "surfarea", "surfavg", "grayvol", "aseg", "mm3"}
+_ENDS_IN_VOLUME_UNITS = re.compile(r"(?i)[^/]+[ _(\[](?P<units>ml|cc|[cm]m[3³])(?P<bracket>[)\]]?)")
 _OTHER_MEASURES = {
     *("thickness", "thick", "thickavg", "thk", "curv", "meancurv", "curvature", "foldind", "intensity"),
     *("suvr", "suv", "pet", "fdg", "pib", "av45", "centiloid", "cbf", "fa", "md", "adc", "alff", "reho"),
@@ -194,6 +195,13 @@ def is_test_score(name: str) -> bool:
 def is_size(units: str) -> bool:
     """Tell whether these are units of volume or area."""
     return bool(_SIZE_UNITS.fullmatch(column_key(units))) and "/" not in units
+
+
+def volume_units_in(column: str) -> str:
+    """Return the units with which a name such as "Hippocampus L (ml)" ends, if they are those of a volume."""
+    match = _ENDS_IN_VOLUME_UNITS.fullmatch(column)
+    # Without brackets, they may be the end of a concentration, as in nfl_pg_ml.
+    return match["units"] if match and (match["bracket"] or _STRUCTURE.search(column_key(column))) else ""
 
 
 def volume_columns(block: str, values: pd.DataFrame, entries: Mapping[str, Column]) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from bidsapp.clinical.cells import is_bound
+from bidsapp.clinical.cells import YES_OR_NO, is_bound
 from bidsapp.clinical.dictionary import Column
 from bidsapp.clinical.joins import Cell, Join
 from bidsapp.clinical.moments import DAYS_PER_YEAR
@@ -61,7 +61,8 @@ class Lookup:
     @classmethod
     def refused(cls, visits: Sequence[VisitKey], message: str) -> "Lookup":
         """Return a look-up that raises the message whenever it is used."""
-        return cls(pd.DataFrame(), {visit.row: message for visit in visits})
+        faults = {visit.row: message for visit in visits}
+        return cls(pd.DataFrame(index=range(max(faults, default=-1) + 1)), faults)
 
     def of(self, visits: Sequence[VisitKey]) -> pd.DataFrame:
         """Return a new table with one row for each of these visits."""
@@ -259,7 +260,9 @@ def _numbers(sheet: Sheet, columns: Sequence[str]) -> tuple[np.ndarray, dict[int
     errors = {}
     for position, name in enumerate(columns):
         try:
-            if not table.is_plain(name):
+            if table.is_yes_or_no(name):
+                numbers[position] = table.text(name).str.casefold().map(YES_OR_NO)
+            elif not table.is_plain(name):
                 numbers[position] = table.numbers(name)
         except InputError as error:
             numbers[position] = np.nan

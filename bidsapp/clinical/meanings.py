@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from bidsapp.clinical.column_roles import is_test_score, role_by_cells, role_by_name
+from bidsapp.clinical.column_roles import is_test_score, role_by_cells, role_by_name, volume_units_in
 from bidsapp.clinical.covariate_columns import ENTRY
 from bidsapp.clinical.dictionary import (
     BY_MODEL,
@@ -114,7 +114,7 @@ class _Describer:
         is_numeric = sheet.table.is_numeric(name)
         units = written_levels(declared.levels) or stated.units or (DATE if name in sheet.date_columns else "")
         if not units and is_numeric and role is Role.MEASUREMENT:
-            units = self.units
+            units = self.units or volume_units_in(name)
         is_at_entry = variable and key in map(column_key, self.clinical.variable(variable).entry_columns)
         visit = stated.visit or (of_visit.visit if of_visit else ENTRY if is_at_entry else "")
         blanks = sheet.blanks.get(name, ())
@@ -138,7 +138,7 @@ class _Describer:
             visit,
             tuple(codes),
             declared,
-            is_usable and has_numbers,
+            is_usable and (has_numbers or sheet.table.is_yes_or_no(name)),
             stated.levels,
         )
 
@@ -175,6 +175,8 @@ class _Describer:
             return named, by_name
         if stated.description and is_test_score(stated.description) and name in sheet.table.stated:
             return Role.TEST, stated.source
+        if sheet.table.is_yes_or_no(name):
+            return Role.BACKGROUND, "its values, which are yes and no"
         if not sheet.table.is_plain(name):
             role = role_by_cells(sheet.texts(name).values())
         elif key.endswith("complete") and set(sheet.texts(name).values()) <= _FORM_STATUS:

@@ -20,7 +20,10 @@ from bidsapp.clinical.variables import LABEL_COLUMNS, VARIABLES
 from bidsapp.errors import InputError, listing
 
 # Too vague to join tables by, but better than counting rows.
-_OTHER_IDS = ("subid", "subj", "personid", "individualid", "recordid", "eid", "usubjid", "fsidbase")
+_OTHER_IDS = (
+    *("subid", "subj", "personid", "individualid", "recordid", "eid", "usubjid", "fsidbase", "mrn"),
+    *(who + word for who in ("patient", "subject", "participant") for word in ("no", "nr", "num", "number", "code")),
+)
 _MOST_COLUMNS_TRIED = 100
 _LEAST_PEOPLE = 10
 _ROW_NUMBER = "participant_id"

@@ -113,6 +113,11 @@ class Table:
         texts = self.texts(column).values()
         return 2 * sum(map(cells.looks_numeric, texts)) > len(texts)
 
+    def is_yes_or_no(self, column: str) -> bool:
+        """Tell whether the column has filled cells, all of which say yes or no in words."""
+        texts = () if self.is_plain(column) else self.texts(column).values()
+        return bool(texts) and all(text.casefold() in cells.YES_OR_NO for text in texts)
+
     @cached_property
     def values(self) -> np.ndarray:
         """Return the cells that are numbers, of shape (n_rows, n_columns). Any other is NaN, and no error."""

@@ -134,7 +134,7 @@ class ControlGroup(BaseModel):
             None: f"The norms are those of the {self.n_people} training people in the group {self.name}.",
             "not_healthy": f"There are no norms: the reference group, {self.name}, is not named as healthy controls.",
             "too_few": f"There are no norms: the reference group, {self.name}, has only {self.n_people} people.",
-            "no_measures": f"There are no norms: too few in {self.name} have a regional measure or map that varies.",
+            "no_measures": f"There are no norms: no measure varies enough in the reference group, {self.name}.",
         }[self.no_norms]
 
 

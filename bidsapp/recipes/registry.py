@@ -67,7 +67,8 @@ STEPS = {
     ),
     "curved_ridge": Entry(
         learn.CurvedRidge,
-        "ridge regression on class-weighted targets, which could curve and was tuned by leaving out each person",
+        "ridge regression on class-weighted targets, which allowed for nonlinear effects and was tuned by leaving out "
+        "each person",
         for_numbers="curved_ridge_regressor",
     ),
     "elm": Entry(learn.ELM, "an extreme learning machine", ("Huang 2006",)),
@@ -105,7 +106,7 @@ STEPS = {
     ),
     "curved_ridge_regressor": Entry(
         learn.CurvedRidgeRegressor,
-        "ridge regression, which could curve and was tuned by leaving out each person",
+        "ridge regression, which allowed for nonlinear effects and was tuned by leaving out each person",
         is_placed=True,
     ),
     "tune_regressor": Entry(learn.TunedRegressor, "a grid search in inner folds, by the squared error", is_placed=True),
@@ -228,8 +229,9 @@ def _further_sentences(step: BaseEstimator) -> Iterator[str]:
         yield "One more model read all tables of regions and variables together, and had half of their weight."
     if isinstance(step, Stacking) and isinstance(step.members[0][1], Detrended):
         yield (
-            "A block's score was counted from the norm for age, as far as the outcome did not follow age too and that "
-            "lowered the error of left-out training people. The norm was a line, held level beyond two SDs of age."
+            "From each block's score, a trend with age was removed if that lowered the error of left-out training "
+            "people. Only the part that the outcome did not share was removed. The trend was a line, held level beyond "
+            "two SDs of age."
         )
     if isinstance(step, Curved):
         yield (

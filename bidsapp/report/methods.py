@@ -365,7 +365,7 @@ def _weighting(contrast: ContrastSummary) -> Iterable[str]:
     if contrast.n_visits > sum(contrast.groups.values()):
         yield f"All {contrast.n_visits} visits were used; a person's visits stayed together, and weighed 1 in all."
     if contrast.n_families:
-        yield "The family was the unit: relatives were kept together, and their influences were summed."
+        yield "Relatives, and IDs with all but the same data, were kept together, and counted as one unit."
     yield from _matching(contrast)
     if contrast.prevalence:
         yield f"Predictive values were also computed for a prevalence of {contrast.prevalence:g} (Mercaldo 2007)."

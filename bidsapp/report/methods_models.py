@@ -20,8 +20,8 @@ _MOST_VALUES_LISTED = 8
 _SAVED_PHRASES = {
     "ridge": "ridge regression on class-weighted targets",
     "ridge_regressor": "ridge regression",
-    "curved_ridge": "ridge regression on class-weighted targets, which could curve (Rahimi 2007)",
-    "curved_ridge_regressor": "ridge regression, which could curve (Rahimi 2007)",
+    "curved_ridge": "ridge regression on class-weighted targets, which allowed for nonlinear effects (Rahimi 2007)",
+    "curved_ridge_regressor": "ridge regression, which allowed for nonlinear effects (Rahimi 2007)",
     "fusion": "calibrated non-negative stacking of models of its blocks",
     "regression_fusion": "non-negative stacking of models of its blocks",
 }
@@ -94,7 +94,7 @@ def _runs(summary: Summary, blocks: list[BlockSummary]) -> Iterator[str]:
 def _from_tables(summary: Summary, blocks: list[BlockSummary]) -> Iterator[str]:
     from_tables = [block.phrase for block in blocks if block.source is None]
     if from_tables:
-        yield f"Tables gave {in_words(from_tables)}."
+        yield f"These blocks of features came from tables: {in_words(from_tables)}."
     if summary.columns:
         n_features = sum(bool(use.blocks) for use in summary.columns)
         tables = in_words(list(dict.fromkeys(use.table for use in summary.columns)))

@@ -70,7 +70,7 @@ class Source(ABC):
     title : str
         The name that reports give the tool.
     blocks : tuple of str
-        The names in `block_specs.BLOCKS` of the blocks that it gives.
+        The names in `blocks.registry.BLOCKS` of the blocks that it gives.
     file_pattern : str
         A glob for the names of a person's files, at any depth in their folder.
     datatype : str, default="anat"

@@ -220,6 +220,11 @@ def test_an_adapted_model_is_saved_and_scores_one_patient_alone(plain, tmp_path)
     together, alone = (read_tsv(tmp_path / f"out/group/{name}/predictions.tsv")[columns] for name in ("applied", "one"))
     pd.testing.assert_frame_equal(alone, together.iloc[[10]].reset_index(drop=True), atol=1e-5)
 
+    new.iloc[[10]].drop(columns="site").to_csv(tmp_path / "nowhere.csv", index=False)
+    assert alzlearn(tmp_path / "nowhere.csv", *apply, saved, "--name", "nowhere") == 0
+    (page,) = tmp_path.glob("out/group/nowhere/people/*.html")
+    assert "only if the person was measured at west" in page.read_text()
+
     model = bidsapp.load_model(saved)
     assert scored(model, new).local_control.tolist() == (new.role == "volunteer").tolist()
     assert set(scored(model, new.assign(scanner="Vida")).site_status) == {"unchecked"}

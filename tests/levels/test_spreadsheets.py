@@ -313,3 +313,29 @@ def test_a_block_joins_the_scans_of_a_study(volumes):
     assert automatic(dataset) == {"subcortical": sorted(STRUCTURES), "plasma": ["a"]}
     with pytest.raises(InputError, match="something else of that name"):
         bidsapp.load_dataset(volumes.root, volumes.output, block="subcortical=a")
+
+
+def test_a_clinics_own_names_give_the_ids_and_the_volumes():
+    volumes = {"Temporal horn L (ml)": noise(3, 3.5, 0.3), "Amygdala_R_cm3": noise(4, 1.5, 0.1)}
+    others = {"ttau_pg_ml": noise(5, 900, 99), "Thalamus flow (ml/min)": noise(6, 5)}
+    dataset = Dataset.from_frame(sheet(**volumes, **others).rename(columns={"participant_id": "Patient No"}))
+    assert dataset.people["participant_id"].tolist() == sheet()["participant_id"].tolist()
+    assert automatic(dataset)["brain_volumes"] == sorted(volumes)
+
+
+def test_yes_and_no_are_one_and_zero_where_they_are_named():
+    smokes = np.where(np.arange(N) == 5, np.nan, np.arange(N) % 3 == 0)
+    table = sheet(smoker=pd.Series(smokes).map({1: "Yes", 0: "no"}))
+    assert automatic(Dataset.from_frame(table)) == {"features": ["GFAP (pg/ml)", "nfl"]}
+    assert_allclose(Dataset.from_frame(table, block="mine=nfl,smoker").everyone.table_of("mine")["smoker"], smokes)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [{}, {"predict": "age"}, {"cutoff": "age>72"}, {"time_to": "dementia", "follow_up": "years"}],
+    ids=["classes", "number", "cutoff", "time"],
+)
+def test_a_sheet_without_measurements_is_told_so(question):
+    table = sheet(dementia=np.arange(N) % 3 == 0, years=noise(3, 5)).drop(columns=["nfl", "GFAP (pg/ml)"])
+    with pytest.raises(InputError, match="no numeric columns that are features unasked"):
+        bidsapp.evaluate(Dataset.from_frame(table), **question, **FAST)

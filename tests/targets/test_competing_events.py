@@ -94,6 +94,16 @@ def test_each_way_of_recording_deaths_in_columns_gives_the_same_outcomes(layout)
     assert list(cohort.specs) == ["subcortical"]
 
 
+def test_the_note_counts_only_the_deaths_of_people_who_are_analysed():
+    table = with_deaths()
+    lacking = table.index[codes_of(table) == 2][:3]
+    table.loc[lacking, table.columns.difference(["participant_id", "age", "sex", "years", "dementia", "death"])] = None
+    found, _, cohort = planned(bidsapp.Dataset.from_frame(table), **COLUMNS)
+    n_died = (codes_of(table) == 2).sum() - 3
+    assert (found["event"] == 2).sum() == n_died
+    assert any(f"For {n_died} people, death" in note for note in cohort.notes)
+
+
 @pytest.mark.parametrize("layout", ["a flag", "a status in words"])
 def test_none_makes_a_death_a_last_contact(layout):
     table = with_deaths()

@@ -165,7 +165,12 @@ class Wording(ABC):
             return self._only_a_score(own, visit.row)
         site = own.local_site
         answer = self._answer(own, visit.row, answers_for, self._zones(answers_for, site.margin if site else 0.0))
-        if site:
+        if site and site.name and "site" not in own.covariates:
+            answer.details.append(
+                f"No site is recorded. This holds only if the person was measured at {site.name}, where "
+                f"{site.n_controls} local controls have adapted the model."
+            )
+        elif site:
             answer.details.append(f"The model was adapted to this site by {site.n_controls} local controls.")
         return answer
 

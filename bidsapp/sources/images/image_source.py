@@ -37,12 +37,12 @@ _OTHER_IMAGES = "To read others, name them with --images."
 class ImageSource(Source):
     """A source of 3-D images in an MNI space has a list of `ImageFile` as each scan's `inputs`.
 
-    A scan's settings describe its blocks, so those need no entry in `block_specs.BLOCKS`.
+    A scan's settings describe its blocks, so those need no entry in `blocks.registry.BLOCKS`.
 
     Attributes
     ----------
     quantity : str
-        What its images show, as a key of `block_specs.QUANTITIES`.
+        What its images show, as a key of `blocks.registry.QUANTITIES`.
     origin : str
         What the methods text says that they came from, unless a scan's settings name another tool.
     pooled_entities : mapping of str to str

@@ -51,7 +51,7 @@ class ImageFile:
     variant : dict of str
         What else must agree between people, such as a PET image's reference region.
     quantity : str or None
-        What it shows, as a key of `block_specs.QUANTITIES`, where that differs from its source's other images.
+        What it shows, as a key of `blocks.registry.QUANTITIES`, where that differs from its source's other images.
     """
 
     path: Path

@@ -213,7 +213,7 @@ class TimeToEvent(Target):
             if min(n_events, n_followed) < _FEW_AT_HORIZON:
                 finding = FewAtHorizon(contrast=self.name, n_events=n_events, n_followed=n_followed, horizon=horizon)
                 cohort = cohort.with_findings(finding)
-        return cohort.noting(*later_values_notes(cohort))
+        return cohort.noting(*self._competing_notes(cohort), *later_values_notes(cohort))
 
     def at_horizons(self, years: Sequence[float], fitted: BaseEstimator) -> Self:
         if max(years) > fitted.longest_years_:
@@ -294,22 +294,20 @@ class TimeToEvent(Target):
                 f"{n_reverted} of the people had another label again after {self.event}. Their event is the first "
                 "visit that showed it; cohort.tsv names them."
             )
-        return cohort.noting(*notes, *self._competing_notes(cohort, competing.columns, time_of))
-
-    def _competing_notes(self, cohort: Cohort, columns: list[str], time_of: dict[Visit, EventTime]) -> Iterator[str]:
-        firsts = cohort.first_visits.values()
-        if name := self._competing_name(cohort):
-            count = sum(map(_had_competing, firsts))
-            source = [*columns, *self.columns, cohort.label_column][0]
-            yield (
-                f"For {counted(count, 'person', 'people')}, {name} came before {self.event}, as the column "
-                f"{source} records it. That is a competing event, unless you turn it off (--competing none)."
-            )
         first_times = {visit.person: time for visit, time in reversed(time_of.items())}
         if n_late := sum(time.has_late_death for time in first_times.values()):
+            cohort = cohort.noting(
+                f"For {counted(n_late, 'person', 'people')}, {self._competing_name(cohort) or DEATH} came well after "
+                f"the last contact, so {self.event} may have come first. Their follow-up ends at that contact."
+            )
+        return cohort.noting(*notes)
+
+    def _competing_notes(self, cohort: Cohort) -> Iterator[str]:
+        if count := sum(map(_had_competing, cohort.visits)):
+            source = [*self._competing(cohort).columns, *self.columns, cohort.label_column][0]
             yield (
-                f"For {counted(n_late, 'person', 'people')}, {name or DEATH} came well after the last contact, so "
-                f"{self.event} may have come first. Their follow-up ends at that contact."
+                f"For {counted(count, 'person', 'people')}, {self.competing} came before {self.event}, as the column "
+                f"{source} records it. That is a competing event, unless you turn it off (--competing none)."
             )
 
     def _competing_name(self, cohort: Cohort) -> str:
