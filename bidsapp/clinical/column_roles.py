@@ -114,7 +114,7 @@ _CINGULATE = "pACC"  # the pregenual anterior cingulate cortex, which only its l
 _WORD_PART = re.compile(r"[A-Z][a-z]+|[A-Z]+(?=[A-Z][a-z])|[A-Z]+|[a-z]+|\d+")
 
 _SIZES = {"volume", "volumes", "vol", "vols", "area", "areas", "surfarea", "surfavg", "grayvol", "aseg", "mm3"}
-_ENDS_IN_VOLUME_UNITS = re.compile(r"(?i)[^/]+[ _(\[](?P<units>ml|cc|[cm]m[3³])(?P<bracket>[)\]]?)")
+_ENDS_IN_VOLUME_UNITS = re.compile(r"(?i)[^/]+[ _(\[](?P<units>ml|cc|[cm]m3)(?P<bracket>[)\]]?)")
 _OTHER_MEASURES = {
     *("thickness", "thick", "thickavg", "thk", "curv", "meancurv", "curvature", "foldind", "intensity"),
     *("suvr", "suv", "pet", "fdg", "pib", "av45", "centiloid", "cbf", "fa", "md", "adc", "alff", "reho"),
@@ -199,7 +199,7 @@ def is_size(units: str) -> bool:
 
 def volume_units_in(column: str) -> str:
     """Return the units with which a name such as "Hippocampus L (ml)" ends, if they are those of a volume."""
-    match = _ENDS_IN_VOLUME_UNITS.fullmatch(column)
+    match = _ENDS_IN_VOLUME_UNITS.fullmatch(unicodedata.normalize("NFKC", column))
     # Without brackets, they may be the end of a concentration, as in nfl_pg_ml.
     return match["units"] if match and (match["bracket"] or _STRUCTURE.search(column_key(column))) else ""
 
