@@ -18,7 +18,7 @@ from bidsapp.clinical.variables import VARIABLES
 from bidsapp.cohort.visits import Visit
 
 # A table that is asked for gives all its numbers, but not these.
-_NO_MEASURES = (Role.ID, Role.IGNORED, Role.EVENT, Role.CENSORED, Role.LAST_CONTACT)
+_NO_MEASURES = (Role.ID, Role.IGNORED, Role.OUTCOME, Role.EVENT, Role.CENSORED, Role.LAST_CONTACT)
 
 
 def known_blocks(visits: Sequence[Visit], clinical: Clinical, label_column: str | None) -> dict[BlockSpec, Lookup]:

@@ -171,6 +171,35 @@ def test_the_horizon_sets_who_converts_and_the_loss_is_a_finding(tmp_path):
         evaluate(bidsapp.Dataset.from_frame(people()), horizon=2)
 
 
+def test_a_test_from_after_the_scan_does_not_tell_who_converts(tmp_path):
+    table = followed()
+    earlier = table[["participant_id"]].assign(date="2014-11-01", marker=np.random.default_rng(1).normal(size=60))
+    later = earlier.assign(date="2015-06-01", marker=earlier["marker"] + table["years"])
+
+    def analysed(name, tests):
+        clinical = write_tsv(tmp_path / name / "blood.tsv", tests)
+        dataset = bidsapp.Dataset.from_frame(with_visits(table), clinical=clinical)
+        return dataset, evaluate(dataset, contrast="MCIc:MCIs", features="blood")
+
+    dataset, result = analysed("both", pd.concat([earlier, later]))
+    without_later, expected = analysed("earlier", earlier)
+    pd.testing.assert_frame_equal(result.predictions, expected.predictions)
+    assert naming(result.summary.notes, "marker", "after follow-up began")
+    model = reloaded(result, tmp_path / "model")
+    assert_allclose(*(model.predict(each).dropna(subset="truth")["score"] for each in (dataset, without_later)))
+
+
+def test_a_named_table_gives_no_outcome_unless_it_is_declared_a_measurement(tmp_path):
+    table = people()
+    rng = np.random.default_rng(1)
+    blood = table[["participant_id"]].assign(nfl=rng.normal(size=60), converted=rng.integers(2, size=60))
+    clinical = write_tsv(tmp_path / "blood.tsv", blood)
+    dictionary = write_tsv(tmp_path / "mine.tsv", pd.DataFrame({"column": ["converted"], "role": ["measurement"]}))
+    for options, expected in (({}, ["nfl"]), ({"dictionary": dictionary}, ["converted", "nfl"])):
+        dataset = bidsapp.Dataset.from_frame(table, clinical=clinical, **options)
+        assert dataset.to_frame(features="blood").attrs["blocks"]["blood"] == expected
+
+
 def test_the_command_reports_saves_and_applies(tmp_path):
     study = write_tsv(tmp_path / "study.tsv", with_visits(followed()))
     new = write_tsv(tmp_path / "new.tsv", with_visits(followed(seed=1), prevalent=[(0, "AD")]))

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from bidsapp.clinical.variables import standard_diagnosis
 from bidsapp.cohort.cohort import Cohort
+from bidsapp.cohort.columns import later_values_notes, until_scan
 from bidsapp.cohort.scans import NO_LABEL, Exclusion
 from bidsapp.cohort.visits import Visit
 from bidsapp.errors import InputError, listing
@@ -283,7 +284,7 @@ class Classes(Target):
         )
         if foretells:
             later = foretelling_columns(cohort, request.blocks)
-            cohort = without_leaks(cohort, request.blocks, [], later.__contains__)
+            cohort = without_leaks(until_scan(cohort), request.blocks, [], later.__contains__)
         cohort, targets = choose_targets(cohort, request.contrasts, request.horizon_years, strict=strict)
         if request.horizon and not any(visit.conversion_note for visit in cohort.visits):
             raise InputError(
@@ -300,6 +301,9 @@ class Classes(Target):
             self, labels=labels_by_class(self.groups, labels), namesakes=0
         )
 
+    def known_beforehand(self, cohort: Cohort) -> Cohort:
+        return until_scan(cohort) if self.is_about_conversion else cohort
+
     def leak_in(self, cohort: Cohort, covariate: str) -> str | None:
         return why_not_known_at_scan(cohort, covariate) if self.is_about_conversion else None
 
@@ -310,9 +314,11 @@ class Classes(Target):
         return within_horizon(cohort, self.horizon) if self.is_about_conversion else cohort
 
     def checked_against(self, cohort: Cohort) -> Cohort:
+        if not self.is_about_conversion:
+            return cohort
         members = [visit for visit in cohort.visits if self.outcome_of(visit) is not None]
-        found = short_follow_up(cohort, members, self.name, self.horizon) if self.is_about_conversion else ()
-        return cohort.with_findings(*found)
+        found = short_follow_up(cohort, members, self.name, self.horizon)
+        return cohort.with_findings(*found).noting(*later_values_notes(cohort))
 
     def outcome_of(self, visit: Visit) -> int | None:
         if visit.outcome_note:
