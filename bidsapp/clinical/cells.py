@@ -12,7 +12,10 @@ from dateutil import parser
 
 MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null", ".", "-"})
 
-YES_OR_NO = dict.fromkeys(("yes", "y", "true"), 1.0) | dict.fromkeys(("no", "n", "false"), 0.0)
+YES = {"yes", "y", "true"}
+NO = {"no", "n", "false"}
+YES_OR_NO = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
+
 # Assays report values beyond their range as ">1700", and BIDS caps ages as "89+". The bound is kept.
 _BOUND = re.compile(r"^[<>≤≥]=?\s*|(?<=\d)\+$")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)

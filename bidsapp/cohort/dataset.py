@@ -191,6 +191,6 @@ class Dataset:
         return heading + self.blocks.to_html(index=False)
 
     def _overview(self) -> str:
-        first_labels = {visit.person: visit.label or "unlabelled" for visit in reversed(self.visits)}
-        labels = ", ".join(f"{count} {label}" for label, count in Counter(first_labels.values()).most_common())
+        first_labels = (visit.label or "unlabelled" for visit in self.everyone.first_visits.values())
+        labels = ", ".join(f"{count} {label}" for label, count in Counter(first_labels).most_common())
         return f"{self.n_people} people ({labels}), {len(self.everyone.reported_exclusions())} left out"

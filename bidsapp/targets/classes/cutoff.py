@@ -126,8 +126,9 @@ class Cutoff(Classes):
         cohort = cohort.without(NO_VALUE, _why_no_class)
         if cohort.plan.sessions == "all":
             cohort = target.for_change(cohort)
-        cohort = without_source_scans(cohort, request.blocks, criterion.column, _numbers_of(cohort))
-        restating = restating_columns(cohort, request.blocks, target, _numbers_of(cohort))
+        numbers = _numbers_of(cohort)
+        cohort = without_source_scans(cohort, request.blocks, criterion.column, numbers)
+        restating = restating_columns(cohort, request.blocks, target, numbers)
         measure = target._measure_in(cohort)
 
         def leaks(column: str) -> bool:

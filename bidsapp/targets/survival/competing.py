@@ -21,8 +21,8 @@ from bidsapp.cohort.cohort import Cohort
 from bidsapp.errors import InputError, listing
 
 DEATH = "death"
-YES = {"1", "yes", "y", "true"}
-NO = {"0", "no", "n", "false"}
+YES = cells.YES | {"1"}
+NO = cells.NO | {"0"}
 _ALIVE = {"alive", "living"}
 _FEWEST_TO_JUDGE = 10  # people
 _AGE = re.compile(r"\bage|(death|naccd)age")
