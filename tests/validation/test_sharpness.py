@@ -100,6 +100,17 @@ def test_an_auc_below_chance_does_not_rule_out_chance_unless_the_model_was_fixed
     assert estimate.interval()[1] > 0.5 > replace(estimate, luck=np.empty((0, 100))).interval()[1]
 
 
+def test_the_risks_of_a_useless_model_are_not_said_to_be_worse_than_chance():
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame(rng.normal(size=(60, 3))).add_prefix("marker")
+    table = table.assign(dementia=np.arange(60) % 2, years=rng.uniform(0.5, 8, 60))
+    table["participant_id"] = [f"sub-{number}" for number in range(60)]
+    result = evaluate(bidsapp.Dataset.from_frame(table), time_to="dementia", follow_up="years", repeats=2)
+    auc = result.metrics.set_index(["model", "metric"]).loc[("fusion", "risk_auc_at_horizon")]
+    assert auc["value"] < 0.3
+    assert auc["ci_high"] > 0.5
+
+
 def older_patients(target, rng, n_people, effect=0.0):
     """Return a problem, and scores that follow age and say this much beyond it."""
     age, signal = rng.normal(size=(2, n_people))

@@ -220,17 +220,11 @@ class SurvivalScorer(Scorer):
         """Return the AUC of the score, the Brier score and the AUC of the risk, at one of the horizons."""
         position = self.horizons.index(horizon)
         name, years = f"{horizon:g}" if position else "horizon", years_in_words(horizon)
+        metric = partial(Metric, is_minor=position > 0)
         return (
-            Metric(f"auc_at_{name}", f"AUC at {years}", partial(_auc, horizon, None), is_minor=position > 0),
-            Metric(
-                f"brier_at_{name}", f"Brier score at {years}", partial(_brier, horizon, position), is_minor=position > 0
-            ),
-            Metric(
-                f"risk_auc_at_{name}",
-                f"AUC of the risk at {years}",
-                partial(_auc, horizon, position),
-                is_minor=position > 0,
-            ),
+            metric(f"auc_at_{name}", f"AUC at {years}", partial(_auc, horizon, None), chance=0.5),
+            metric(f"brier_at_{name}", f"Brier score at {years}", partial(_brier, horizon, position)),
+            metric(f"risk_auc_at_{name}", f"AUC of the risk at {years}", partial(_auc, horizon, position), chance=0.5),
         )
 
     def statistic(self, scores: np.ndarray, labelings: np.ndarray, weights: np.ndarray) -> np.ndarray:
