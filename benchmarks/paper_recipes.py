@@ -1,6 +1,7 @@
-"""The four papers' recipes with their defaults, from the command to the report, against another checkout of the code.
+"""The four papers' recipes with their defaults, from the command to the report.
 
-Each runs on the demo, and on a real cohort or on simulated correlated maps. All of it takes about an hour.
+Each runs on the demo, and on a real cohort or on simulated correlated maps. That takes about 25 minutes, and an hour
+more against version 0.2.0.
 """
 
 import argparse
@@ -52,18 +53,21 @@ def seconds_of(checkout, demo, data):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkout", type=Path, help="the other checkout")
     parser.add_argument("demo", type=Path, help="the folder that alzlearn-demo made")
     parser.add_argument("data", type=Path, help="the folder of the test data")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="a checkout of version 0.2.0")
     arguments = parser.parse_args()
-    others = []
-    for run, seconds in zip(RUNS, seconds_of(arguments.checkout, arguments.demo, arguments.data), strict=True):
-        print(f"{run[0]} on {run[1]}, the other checkout: {seconds:.0f} s", flush=True)
-        others.append(seconds)
+    ours = []
+    for (recipe, study), seconds in zip(RUNS, seconds_of(CHECKOUT, arguments.demo, arguments.data), strict=True):
+        print(f"{recipe} on {study}: {seconds:.0f} s", flush=True)
+        ours.append(seconds)
+    if not arguments.against:
+        return 0
     gains = []
-    for run, other, seconds in zip(RUNS, others, seconds_of(CHECKOUT, arguments.demo, arguments.data), strict=True):
+    others = seconds_of(arguments.against, arguments.demo, arguments.data)
+    for (recipe, study), seconds, other in zip(RUNS, ours, others, strict=True):
         gains.append(other / seconds)
-        print(f"{run[0]} on {run[1]}: {seconds:.0f} s against {other:.0f} s, {gains[-1]:.1f} times as fast", flush=True)
+        print(f"{recipe} on {study}, the other checkout: {other:.0f} s, {gains[-1]:.1f} times as long", flush=True)
     return int(min(gains) < LEAST_GAIN)
 
 
