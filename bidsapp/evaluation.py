@@ -16,6 +16,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from bidsapp.analysis.assembly import ExternalPlan, validate, validate_externally
+from bidsapp.analysis.naming import Questions, folder_for
 from bidsapp.analysis.permutations import PermutationTest, announce
 from bidsapp.analysis.plan import Analysis, Plan
 from bidsapp.analysis.subgroups import subgroup_columns
@@ -32,7 +33,7 @@ from bidsapp.recipes.schema import load_recipe
 from bidsapp.report.index_page import write_index
 from bidsapp.result import Result, check_holds_no_model
 from bidsapp.settings import RECIPES, Resources
-from bidsapp.store.analysis_folder import AnalysisFolder, Questions
+from bidsapp.store.analysis_folder import AnalysisFolder
 from bidsapp.store.files import read_table
 from bidsapp.store.names import SUMMARY_FILE
 from bidsapp.targets import Target
@@ -83,7 +84,8 @@ def evaluate(
         that the same call resumes after an interruption. By default nothing is written.
     name : str, optional
         This names the analysis. The default is the recipe's name, the estimator's class, or "applied". If an analysis
-        of another question has that name in `output_dir`, the question is added to it; `Result.summary.name` gives it.
+        of another question, other people or other features has that name in `output_dir`, the question is added to it;
+        `Result.summary.name` gives it.
     work_dir : path, optional
         Keep the feature matrix in a file there while the call lasts. By default it is in `output_dir`, or without
         that in memory.
@@ -124,7 +126,7 @@ def evaluate(
             "label_column": dataset.label_column,
             "contrasts": contrasts,
         }
-        name, folder = _place(output_dir, name, default, Questions.of(asked))
+        name, folder = _place(output_dir, name, default, Questions.of(asked, plan.preparation.recipe))
         if given and folder:
             check_holds_no_model(folder)
         with _lock(folder), _matrix_file(folder, work_dir) as path:
@@ -269,12 +271,12 @@ def _kept(result: Result, folder: AnalysisFolder | None) -> Result:
 def _place(
     output_dir: str | Path | None, name: str | None, default: str, questions: Questions
 ) -> tuple[str, AnalysisFolder | None]:
-    """Return the analysis's name and folder. Under a name that nobody chose, it never replaces another question."""
+    """Return the analysis's name and folder. Under a name that nobody chose, it replaces only its own earlier run."""
     if output_dir is None:
         return name or default, None
     folder = AnalysisFolder(Path(output_dir), default if name is None else name)
     if name is None:
-        folder = folder.for_questions(questions)
+        folder = folder_for(questions, folder)
     return folder.name, folder
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 from pydantic import ValidationError
 
+from bidsapp.analysis.naming import Questions, folder_for
 from bidsapp.analysis.products import Products
 from bidsapp.analysis.summary import Summary
 from bidsapp.analysis.verdict import Verdict
@@ -26,7 +27,7 @@ from bidsapp.report.person.links import with_links
 from bidsapp.report.results_text import results_markdown
 from bidsapp.report.tripod import checklist_of, write_checklist
 from bidsapp.report.view import AnalysisView
-from bidsapp.store.analysis_folder import AnalysisFolder, Questions
+from bidsapp.store.analysis_folder import AnalysisFolder
 from bidsapp.store.files import Image, write_json, write_text
 from bidsapp.store.names import FIGURES_FOLDER, RECIPE_FILE, REPORT, SUMMARY_FILE, sidecar_of
 from bidsapp.targets import Target
@@ -180,7 +181,8 @@ class Result:
             This is the participant level's output folder, or a new one.
         name : str, optional
             This names the analysis. By default it keeps the name that it has. Unless `evaluate` was given that
-            name, the question is added to it where an analysis of another question is in the way.
+            name, the question is added to it where an analysis of another question, other people or other features is
+            in the way.
 
         Returns
         -------
@@ -189,7 +191,7 @@ class Result:
         """
         folder = AnalysisFolder(Path(output_dir), self.summary.name if name is None else name)
         if name is None and not self.is_named:
-            folder = folder.for_questions(Questions.of(self.summary.model_dump(mode="json")))
+            folder = folder_for(Questions.of(self.summary.model_dump(mode="json"), self.recipe), folder)
         with folder.lock():
             self.replace_analysis(folder)
         return folder.report

@@ -5,31 +5,24 @@ the next run can finish if this one is killed. The user's own files stay where t
 """
 
 import filecmp
-import logging
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import chain, count
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from bidsapp.errors import InputError
-from bidsapp.settings import DEFAULT_HORIZON
 from bidsapp.store.dataset import check_output_folder, description_of, write_description
-from bidsapp.store.files import files_in, read_json, remove_files, write_json
+from bidsapp.store.files import files_in, remove_files, write_json
 from bidsapp.store.locks import locked
 from bidsapp.store.manifest import OUTDATED, Manifest, fingerprint_of
 from bidsapp.store.migrations import upgrade_analysis_manifest
-from bidsapp.store.names import ENTRY_FILE, FIGURES_FOLDER, REPORT, SUMMARY_FILE, TRIPOD_FILE, as_label, sidecar_of
-
-log = logging.getLogger(__name__)
+from bidsapp.store.names import ENTRY_FILE, FIGURES_FOLDER, REPORT, TRIPOD_FILE, sidecar_of
 
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_+-]{0,99}"
-_LONGEST_DERIVED_NAME = 90  # leaves room for a number
 _MANIFEST_FILE = "digests.json"
 _RESULTS = ("cohort.tsv", "metrics.tsv", "predictions.tsv")  # which no comparison has
 _TEXTS = (".md", ".bib", REPORT, ENTRY_FILE, TRIPOD_FILE, sidecar_of(Path(TRIPOD_FILE)).name)
@@ -58,51 +51,6 @@ class IndexEntry(BaseModel):
 
 
 @dataclass(frozen=True)
-class Questions:
-    """These are the questions that an analysis asks, as far as they decide whether it may replace another unasked.
-
-    Attributes
-    ----------
-    study : str
-        The questions are asked of the study of this name.
-    label_column : str or None
-        The classes were read from this column.
-    targets : dict of str to tuple
-        By its name, each target that is trained for has its kind and horizon here.
-    card : dict or None
-        An applied model is known by this part of its card, and by the local controls that adapt it here.
-    """
-
-    study: str
-    label_column: str | None
-    targets: Mapping[str, tuple[str, float]]
-    card: Mapping[str, Any] | None
-
-    @classmethod
-    def of(cls, summary: Mapping[str, Any]) -> "Questions":
-        """Return the questions in the content of an `analysis.json`, of any release."""
-        if summary.get("card"):
-            card = {key: summary["card"][key] for key in ("contrast", "dataset", "blocks", "performance")}
-            card["local_controls"] = (summary.get("explanation") or {}).get("local_controls", [])
-            return cls(summary["dataset"], None, {}, card)
-        asked = {contrast["name"]: contrast.get("question", {}) for contrast in summary["contrasts"]}
-        targets = {
-            name: (question.get("kind", "classes"), question.get("horizon", DEFAULT_HORIZON))
-            for name, question in asked.items()
-        }
-        return cls(summary["dataset"], summary.get("label_column"), targets, None)
-
-    @property
-    def label(self) -> str:
-        """Return the questions as part of a file's name."""
-        return "-".join(map(as_label, [self.card["contrast"].replace(":", "vs")] if self.card else self.targets))
-
-    def include(self, other: "Questions") -> bool:
-        """Return whether every one of the other's questions is among these."""
-        return replace(other, targets=self.targets) == self and other.targets.items() <= self.targets.items()
-
-
-@dataclass(frozen=True)
 class AnalysisFolder:
     """This stands for the folder `group/<name>` under `root`, and the report that goes with it."""
 
@@ -118,22 +66,6 @@ class AnalysisFolder:
         """Return every analysis, including those of which a killed job left only hidden folders."""
         matches = [re.fullmatch(rf"\.?({_NAME})(\.[a-z]+)?", path.name) for path in root.glob("group/*/")]
         return [cls(root, name) for name in sorted({match[1] for match in matches if match})]
-
-    def for_questions(self, questions: Questions) -> "AnalysisFolder":
-        """Return this folder, or one named after the questions if this one answers others.
-
-        Call this for a name that the user did not choose.
-        """
-        derived = f"{self.name}-{questions.label}"[:_LONGEST_DERIVED_NAME]
-        names = chain([self.name, derived], (f"{derived}-{number}" for number in count(2)))
-        candidates = (AnalysisFolder(self.root, name) for name in names)
-        folder = next(folder for folder in candidates if folder._is_free_for(questions))
-        if folder != self:
-            level = logging.INFO if folder.path.exists() else logging.WARNING
-            log.log(
-                level, "This analysis is named '%s', since '%s' was taken by another question.", folder.name, self.name
-            )
-        return folder
 
     @property
     def path(self) -> Path:
@@ -249,21 +181,6 @@ class AnalysisFolder:
             shutil.move(ready / name, self._locate(name))
         shutil.rmtree(ready)
         (self.path / _MANIFEST_FILE).touch()  # it must be newer than its files, which have just moved
-
-    def _is_free_for(self, questions: Questions) -> bool:
-        try:
-            answered = Questions.of(read_json(self.path / SUMMARY_FILE))
-        except (OSError, InputError, KeyError, TypeError, AttributeError):
-            # A damaged analysis is repaired by a run that makes all of its models again. A comparison is never free.
-            listed = self.manifest().digests
-            models = {name for name in listed if name.endswith("_model/model.json")}
-            ours = {f"contrast-{as_label(name)}_model/model.json" for name in questions.targets}
-            return not listed or (self.holds_analysis() and models <= ours)
-        if answered.card and questions.card and self.is_outdated():
-            # After --forget, the model that is applied again has been trained again.
-            is_same = (answered.study, answered.label) == (questions.study, questions.label)
-            return is_same and answered.card["local_controls"] == questions.card["local_controls"]
-        return questions.include(answered)
 
     def _locate(self, name: str) -> Path:
         return self.report if name == REPORT else self.path / name

@@ -1,4 +1,4 @@
-"""A run without a name never takes the place of another question's analysis, and does repair its own."""
+"""A run without a name never takes the place of another analysis, and does repair its own."""
 
 import tomllib
 
@@ -7,7 +7,7 @@ import pytest
 
 import bidsapp
 from tests.questions.frames import evaluate
-from tests.studies import QUICK, alzlearn, people_frame
+from tests.studies import QUICK, alzlearn, people_frame, snapshot
 
 
 @pytest.fixture
@@ -36,6 +36,28 @@ def test_another_horizon_is_another_question(group):
     question = ("--time-to", "dementia", "--follow-up", "years", "--horizon")
     assert group("events.csv", *question, 4) == ["auto"]
     assert len(group("events.csv", *question, 6)) == 2
+
+
+@pytest.mark.parametrize(
+    "choice", [{"include": "age>66"}, {"features": "features:measure0"}, {"covariates": "age"}, {"adjust": "age"}]
+)
+def test_other_people_or_features_spare_the_first_model(tmp_path, choice):
+    def name_of(include=None, **options):
+        dataset = bidsapp.Dataset.from_frame(people_frame(), include=include)
+        return evaluate(dataset, folds=2, output_dir=tmp_path, **options).summary.name
+
+    assert name_of() == "auto"
+    first = snapshot(tmp_path / "group/auto")
+    assert [name_of(**choice), name_of(**choice)] == ["auto-ADvsCN"] * 2
+    assert snapshot(tmp_path / "group/auto") == first
+
+
+def test_a_correction_or_another_test_replaces_the_analysis(group, tmp_path):
+    (tmp_path / "exclude.tsv").write_text("participant_id\treason\nP03\tWrong scan\n")
+    group("a.csv", "--features", "features:measure0", "features:measure1")
+    again = ("--features", "features:measure1", "features:measure0", "--exclude", tmp_path / "exclude.tsv", "--seed", 1)
+    assert group("a.csv", *again) == ["auto"]
+    assert bidsapp.Result.read(tmp_path / "out").predictions["participant_id"].nunique() == 39
 
 
 def test_another_study_keeps_the_first_ones_pages_and_a_retrained_model_renews_them(group, tmp_path):

@@ -9,11 +9,11 @@ from scipy import special
 
 import bidsapp
 from bidsapp import Dataset
+from bidsapp.analysis.naming import Questions
 from bidsapp.analysis.plan import Plan
 from bidsapp.errors import InputError
 from bidsapp.recipes.schema import load_recipe
 from bidsapp.report.methods import methods_of
-from bidsapp.store.analysis_folder import Questions
 from tests.facts import naming, text_of
 from tests.folder.conftest import plain_figures  # noqa: F401
 from tests.questions.frames import evaluate, only_model, reloaded
