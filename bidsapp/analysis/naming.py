@@ -91,8 +91,7 @@ def _choices(recipe: Recipe) -> list[Any]:
 
 def _is_free(folder: AnalysisFolder, questions: Questions) -> bool:
     try:
-        summary = read_json(folder.path / SUMMARY_FILE)
-        answered = Questions.of(summary, None if summary.get("card") else load_recipe(str(folder.path / RECIPE_FILE)))
+        answered = Questions.of(read_json(folder.path / SUMMARY_FILE))
     except (OSError, InputError, KeyError, TypeError, AttributeError):
         # A damaged analysis is repaired by a run that makes all of its models again. A comparison is never free.
         listed = folder.manifest().digests
@@ -103,4 +102,8 @@ def _is_free(folder: AnalysisFolder, questions: Questions) -> bool:
         # After --forget, the model that is applied again has been trained again.
         is_same = (answered.study, answered.label) == (questions.study, questions.label)
         return is_same and answered.card["local_controls"] == questions.card["local_controls"]
-    return questions.include(answered)
+    try:
+        choices = _choices(load_recipe(str(folder.path / RECIPE_FILE)))
+    except (OSError, InputError):
+        choices = questions.choices  # an applied model has no recipe, and a lost one is written again
+    return questions.include(replace(answered, choices=choices))

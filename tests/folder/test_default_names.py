@@ -80,6 +80,15 @@ def test_a_lost_summary_is_made_again_by_its_own_question_alone(group, tmp_path)
     assert (tmp_path / "out/group/auto/analysis.json").is_file()
 
 
+def test_a_lost_recipe_is_made_again_by_its_own_study_alone(group, tmp_path):
+    group("a.csv")
+    (tmp_path / "out/group/auto/recipe.toml").unlink()
+    (tmp_path / "c.csv").write_text((tmp_path / "a.csv").read_text())
+    assert group("c.csv") == ["auto", "auto-ADvsCN"]
+    assert group("a.csv") == ["auto", "auto-ADvsCN"]
+    assert (tmp_path / "out/group/auto/recipe.toml").is_file()
+
+
 def test_a_name_that_evaluate_was_given_is_the_one_that_is_written(tmp_path):
     dataset = bidsapp.Dataset.from_frame(people_frame())
     for question in ({"contrast": "AD:CN"}, {"predict": "age"}):
