@@ -20,7 +20,7 @@ from bidsapp.validation.problem import Problem
 from bidsapp.validation.splits import outer_splits, repeats_for
 from tests.analysis.verdicts import verdict_of
 from tests.comparing.cohorts import QUESTIONS, analyse, cohort
-from tests.questions.frames import evaluate
+from tests.questions.frames import evaluate, value
 from tests.studies import classes
 
 NUMBER, TIME = Number("score", "score"), TimeToEvent("dementia", "years", 2.0)
@@ -106,9 +106,8 @@ def test_the_risks_of_a_useless_model_are_not_said_to_be_worse_than_chance():
     table = table.assign(dementia=np.arange(60) % 2, years=rng.uniform(0.5, 8, 60))
     table["participant_id"] = [f"sub-{number}" for number in range(60)]
     result = evaluate(bidsapp.Dataset.from_frame(table), time_to="dementia", follow_up="years", repeats=2)
-    auc = result.metrics.set_index(["model", "metric"]).loc[("fusion", "risk_auc_at_horizon")]
-    assert auc["value"] < 0.3
-    assert auc["ci_high"] > 0.5
+    assert value(result, metric="risk_auc_at_horizon") < 0.3
+    assert value(result, metric="risk_auc_at_horizon", column="ci_high") > 0.5
 
 
 def older_patients(target, rng, n_people, effect=0.0):
